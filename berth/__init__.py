@@ -1,0 +1,1 @@
+"""Berth: an event-sourced scheduler for shared GPU clusters."""

@@ -1,0 +1,1 @@
+"""Composes the services into the things that users run."""

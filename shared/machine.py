@@ -1,0 +1,89 @@
+"""The one kind of service: a pure state machine over the log, with no I/O, clock or randomness."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterator
+from typing import ClassVar, Generic, TypeVar
+
+from berth.shared.clock import Instant
+from berth.shared.events import Batch, Event
+from berth.shared.events.base import Service
+from berth.shared.events.facts import InputAcknowledged
+from berth.shared.flow import must_answer
+
+Item = TypeVar("Item", bound=Hashable)
+
+
+class Fold(ABC):
+    """State that is a function of the log alone. It can be pickled, which is what a snapshot is."""
+
+    def __init__(self) -> None:
+        self.position = 0  # The last event applied or, inside `apply`, the one at hand.
+        self.time: Instant = 0  # When that event was logged.
+
+    def fold(self, batch: Batch) -> None:
+        self.time = batch.time
+        for self.position, event in enumerate(batch.events, batch.seq):
+            self.apply(event)
+
+    @abstractmethod
+    def apply(self, event: Event) -> None:
+        """The only place where state changes for good. It accepts a decision that has just gone stale."""
+
+
+class Machine(Fold):
+    """A fold that decides. Its last batch is always folded before it is asked for the next."""
+
+    service: ClassVar[Service]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._last_input = 0
+        self._answered = 0
+
+    def fold(self, batch: Batch) -> None:
+        if batch.service is self.service:
+            self._answered = batch.decided_at
+            self.settle(batch.decided_at)
+        if must_answer(self.service, batch):
+            self._last_input = batch.last_seq
+        super().fold(batch)
+
+    def step(self, now: Instant) -> list[Event]:
+        """The next batch's events, if there are any."""
+        return self.decide(now) or ([InputAcknowledged()] if self._last_input > self._answered else [])
+
+    @abstractmethod
+    def decide(self, now: Instant) -> list[Event]:
+        """Looks at state, not at the last event, and is cheap when idle.
+
+        It may fill caches. If its events are not logged, the machine is thrown away and folded again.
+        """
+
+    def settle(self, decided_at: int) -> None:
+        """A batch of this machine is about to be applied, and answers all that was logged up to `decided_at`."""
+
+    def next_deadline(self) -> Instant | None:
+        """When `decide` will have something to say even if nothing is logged."""
+        return None
+
+
+class Agenda(Generic[Item]):
+    """What `decide` has yet to look at. An item that changes again while a batch is in flight stays on it."""
+
+    def __init__(self) -> None:
+        self._changed_at: dict[Item, int] = {}
+
+    def __iter__(self) -> Iterator[Item]:
+        return iter(self._changed_at)
+
+    def __len__(self) -> int:
+        return len(self._changed_at)
+
+    def __contains__(self, item: Item) -> bool:
+        return item in self._changed_at
+
+    def add(self, item: Item, position: int) -> None:
+        self._changed_at[item] = position
+
+    def settle(self, decided_at: int) -> None:
+        self._changed_at = {item: position for item, position in self._changed_at.items() if position > decided_at}
