@@ -1,0 +1,106 @@
+"""Finds the real programs that tests run, and installs the missing ones into `.servers/`."""
+
+import asyncio
+import fcntl
+import os
+import shlex
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+STORE = ROOT / ".servers"
+
+DEBIAN = ("nats-server", "chromium")
+CONDA_FORGE = {
+    "postgresql": ("postgres", "initdb", "psql"),
+    "etcd": ("etcd",),
+    "kubernetes-server": ("kube-apiserver", "kube-controller-manager", "kube-scheduler"),
+    "kubernetes-client": ("kubectl",),
+    "prometheus": ("prometheus", "promtool"),
+    "docker-compose": ("docker-compose",),
+}
+
+
+class MissingProgram(Exception):
+    """A program could not be had. The message has the line that would install it."""
+
+
+@cache
+def program(name: str) -> Path:
+    """The path of an executable, such as `nats-server` or `kubectl`, installed first if need be."""
+    if name in DEBIAN:
+        if found := shutil.which(name):
+            return Path(found)
+        return installed(name, unpack_debian, f"sudo apt-get install {name}") / name
+    package = {name: package for package, names in CONDA_FORGE.items() for name in names}[name]
+    advice = f"micromamba create -y -p {STORE / package} -c conda-forge {package} && touch {STORE / package}.ok"
+    return installed(package, install_conda, advice) / "bin" / name
+
+
+def installed(package: str, install: Callable[[str, Path], None], advice: str) -> Path:
+    """The folder of a package. One caller installs it while the others wait; a broken-off install is redone."""
+    STORE.mkdir(exist_ok=True)
+    prefix, receipt = STORE / package, STORE / f"{package}.ok"
+    with (STORE / f"{package}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (receipt.exists() and prefix.exists()):
+            receipt.unlink(missing_ok=True)
+            shutil.rmtree(prefix, ignore_errors=True)
+            try:
+                install(package, prefix)
+            except Exception as error:
+                raise MissingProgram(f"could not install {package}: {error}\nInstall it with: {advice}") from error
+            receipt.touch()
+    return prefix
+
+
+def install_conda(package: str, prefix: Path) -> None:
+    import rattler
+
+    async def install() -> None:
+        records = await rattler.solve(["conda-forge"], [package], virtual_packages=rattler.VirtualPackage.detect())
+        await rattler.install(records, prefix, show_progress=False)
+
+    with ThreadPoolExecutor(1) as thread:  # The caller may be inside an event loop.
+        thread.submit(asyncio.run, install()).result()
+
+
+def unpack_debian(package: str, prefix: Path) -> None:
+    """Unpacks a package and the libraries that this machine lacks, without root, and writes a launcher for it."""
+    with tempfile.TemporaryDirectory() as scratch:
+        for folder in ("lists/partial", "archives/partial"):
+            Path(scratch, folder).mkdir(parents=True)
+        apt = ["apt-get", "-qq", f"-oDir::State::Lists={scratch}/lists", f"-oDir::Cache={scratch}"]
+        apt += [f"-oDir::Cache::Archives={scratch}/archives", "-oDebug::NoLocking=1"]
+        run(*apt, "update")
+        plan = run(*apt, "--simulate", "--no-install-recommends", "--reinstall", "install", package)
+        needed = [line.split()[1] for line in plan.splitlines() if line.startswith("Inst ")]
+        run(*apt, "download", *needed, cwd=scratch)
+        for archive in Path(scratch).glob("*.deb"):
+            run("dpkg-deb", "--extract", archive, prefix)
+    binary = {"nats-server": "usr/sbin/nats-server", "chromium": "usr/lib/chromium/chromium"}[package]
+    libraries = os.pathsep.join(sorted({str(library.parent) for library in prefix.rglob("lib*.so*")}))
+    launcher = prefix / package
+    launcher.write_text(
+        f'#!/bin/sh\nLD_LIBRARY_PATH={shlex.quote(libraries)} exec {shlex.quote(str(prefix / binary))} "$@"\n'
+    )
+    launcher.chmod(0o755)
+
+
+def run(*command: object, **options) -> str:
+    """The output of a command. A failure raises an error that quotes what it said."""
+    words = [str(word) for word in command]
+    result = subprocess.run(words, capture_output=True, text=True, **options)
+    if result.returncode:
+        raise RuntimeError(f"{shlex.join(words)} exited with {result.returncode}:\n{result.stdout}{result.stderr}")
+    return result.stdout
+
+
+if __name__ == "__main__":
+    for name in (*DEBIAN, *(names[0] for names in CONDA_FORGE.values())):
+        print(program(name))
