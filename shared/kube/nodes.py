@@ -69,6 +69,7 @@ class NodeSpec(Part, frozen=True):
 class NodeStatus(Part, frozen=True):
     allocatable: dict[str, Quantity] = {}  # Defaulted from the capacity on the way in.
     conditions: tuple[Condition, ...] = ()
+    capacity: dict[str, Quantity] = {}  # Dropped once it has served as that default.
 
 
 class Node(Object, frozen=True):

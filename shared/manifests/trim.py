@@ -1,0 +1,112 @@
+"""Drops what has no bearing on scheduling, so that a heartbeat changes nothing and like pods are equal."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from berth.shared.kube import AnyObject
+from berth.shared.kube.meta import Metadata
+from berth.shared.kube.nodes import Node, NodeStatus
+from berth.shared.kube.pods import (
+    Container,
+    DownwardFile,
+    DownwardSource,
+    Pod,
+    PodSpec,
+    PodTemplate,
+    Port,
+    Volume,
+    VolumeMount,
+)
+from berth.shared.kube.workloads import Job, JobSet, JobSpec, JobTemplate, PodController
+
+_SCRIPT = "berth.sim/"
+_READ_ANNOTATIONS = (
+    _SCRIPT,
+    "berth/",
+    "kueue.x-k8s.io/",
+    "jobset.sigs.k8s.io/",
+    "alpha.jobset.sigs.k8s.io/",
+    "batch.kubernetes.io/job-completion-index",
+    "kubernetes.io/config.mirror",
+    "storageclass.kubernetes.io/is-default-class",
+    "volume.kubernetes.io/selected-node",
+)
+_POD_CONDITIONS = ("Ready", "DisruptionTarget")
+
+
+def trim(whole: AnyObject) -> AnyObject:
+    """All but its metadata."""
+    match whole:
+        case Pod(spec=spec, status=status):
+            conditions = tuple(each for each in status.conditions if each.type in _POD_CONDITIONS)
+            return replace(whole, spec=trim_pod_spec(spec), status=replace(status, conditions=conditions))
+        case Node(status=status):
+            conditions = tuple(each for each in status.conditions if each.type == "Ready")
+            return replace(whole, status=NodeStatus(status.allocatable or status.capacity, conditions))
+        case Job():
+            return replace(whole, spec=_job_spec(whole.spec))
+        case JobSet():
+            jobs = tuple(replace(job, template=_job_template(job.template)) for job in whole.spec.replicated_jobs)
+            return replace(whole, spec=replace(whole.spec, replicated_jobs=jobs))
+        case PodController():
+            return replace(whole, spec=replace(whole.spec, template=_pod_template(whole.spec.template)))
+    return whole
+
+
+def trim_annotations(annotations: dict[str, str], kind: str = "") -> dict[str, str]:
+    kept = _SCRIPT if kind == "Node" else _READ_ANNOTATIONS
+    return {key: value for key, value in annotations.items() if key.startswith(kept)}
+
+
+def _template_metadata(metadata: Metadata) -> Metadata:
+    return Metadata(labels=metadata.labels, annotations=trim_annotations(metadata.annotations))
+
+
+def _job_template(template: JobTemplate) -> JobTemplate:
+    return JobTemplate(_template_metadata(template.metadata), _job_spec(template.spec))
+
+
+def _job_spec(spec: JobSpec) -> JobSpec:
+    return replace(spec, template=_pod_template(spec.template))
+
+
+def _pod_template(template: PodTemplate) -> PodTemplate:
+    return PodTemplate(_template_metadata(template.metadata), trim_pod_spec(template.spec))
+
+
+def trim_pod_spec(spec: PodSpec) -> PodSpec:
+    volumes = tuple(filter(None, map(_volume, spec.volumes)))
+    kept = {volume.name for volume in volumes}
+
+    def trimmed(container: Container) -> Container:
+        if not (container.ports or container.env or container.volume_mounts):
+            return container
+        variables = {each.name: each for each in container.env}.values()  # The last of a name wins.
+        mounted = dict.fromkeys(mount.name for mount in container.volume_mounts if mount.name in kept)
+        return replace(
+            container,
+            ports=_host_ports(container.ports, spec.host_network),
+            env=tuple(each for each in variables if each.value_from and each.value_from.resource_field_ref),
+            volume_mounts=tuple(map(VolumeMount, mounted)),
+        )
+
+    return replace(
+        spec,
+        containers=tuple(map(trimmed, spec.containers)),
+        init_containers=tuple(map(trimmed, spec.init_containers)),
+        volumes=volumes,
+    )
+
+
+def _host_ports(ports: Iterable[Port], host_network: bool) -> tuple[Port, ...]:
+    if host_network:
+        ports = (replace(port, host_port=port.host_port or port.container_port) for port in ports)
+    return tuple(port for port in ports if port.host_port)
+
+
+def _volume(volume: Volume) -> Volume | None:
+    if volume.persistent_volume_claim:
+        return volume
+    files = tuple(DownwardFile(path, reference) for path, reference in volume.resource_files().items())
+    return Volume(volume.name, downward_api=DownwardSource(files)) if files else None
