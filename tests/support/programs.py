@@ -1,14 +1,13 @@
 """Finds the real programs that tests run, and installs the missing ones into `.servers/`."""
 
-import asyncio
 import fcntl
 import os
 import shlex
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
@@ -24,6 +23,18 @@ CONDA_FORGE = {
     "prometheus": ("prometheus", "promtool"),
     "docker-compose": ("docker-compose",),
 }
+
+# A process of its own, which skips the interpreter's shutdown: rattler's threads can crash in it.
+RATTLER = """
+import asyncio, os, sys, rattler
+
+async def install(package, prefix):
+    records = await rattler.solve(["conda-forge"], [package], virtual_packages=rattler.VirtualPackage.detect())
+    await rattler.install(records, prefix, show_progress=False)
+    os._exit(0)
+
+asyncio.run(install(*sys.argv[1:]))
+"""
 
 
 class MissingProgram(Exception):
@@ -60,14 +71,7 @@ def installed(package: str, install: Callable[[str, Path], None], advice: str) -
 
 
 def install_conda(package: str, prefix: Path) -> None:
-    import rattler
-
-    async def install() -> None:
-        records = await rattler.solve(["conda-forge"], [package], virtual_packages=rattler.VirtualPackage.detect())
-        await rattler.install(records, prefix, show_progress=False)
-
-    with ThreadPoolExecutor(1) as thread:  # The caller may be inside an event loop.
-        thread.submit(asyncio.run, install()).result()
+    run(sys.executable, "-c", RATTLER, package, prefix)
 
 
 def unpack_debian(package: str, prefix: Path) -> None:
