@@ -37,6 +37,8 @@ INPUTS: dict[Service, frozenset[type]] = {
     ),
 }
 
+_last_asked: tuple[list[Event], list[type]] = [], []
+
 
 def topic(event: Event) -> type:
     if type(event) is ObjectApplied:
@@ -46,9 +48,26 @@ def topic(event: Event) -> type:
     return type(event)
 
 
+def topics(batch: Batch) -> list[type]:
+    """Of each event. The last answer is remembered, since every fold in a process asks in turn."""
+    global _last_asked
+    asked, answer = _last_asked
+    if asked is not batch.events:
+        answer = list(map(topic, batch.events))
+        _last_asked = batch.events, answer
+    return answer
+
+
 def must_answer(service: Service, batch: Batch) -> bool:
     inputs = INPUTS.get(service)
     if inputs is None or (service is Service.SIMULATOR and batch.service is Service.BRIDGE):
         return False
     # The simulator's own batch can hold a scripted arrival, which it has yet to react to.
-    return not inputs.isdisjoint(map(topic, batch.events))
+    if not inputs.isdisjoint(topics(batch)):
+        return True
+    # Pods that arrive bound can make inventory keep a label that it dropped, for their anti-affinity.
+    return service is Service.INVENTORY and GangRequested in topics(batch) and any(map(_arrives_bound, batch.events))
+
+
+def _arrives_bound(event: Event) -> bool:
+    return type(event) is GangRequested and bool(event.pod_sets[0].nodes)

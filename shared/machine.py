@@ -8,7 +8,7 @@ from berth.shared.clock import Instant
 from berth.shared.events import Batch, Event
 from berth.shared.events.base import Service
 from berth.shared.events.facts import InputAcknowledged
-from berth.shared.flow import must_answer
+from berth.shared.flow import must_answer, topics
 
 Item = TypeVar("Item", bound=Hashable)
 
@@ -16,14 +16,17 @@ Item = TypeVar("Item", bound=Hashable)
 class Fold(ABC):
     """State that is a function of the log alone. It can be pickled, which is what a snapshot is."""
 
+    hears: ClassVar[frozenset[type] | None] = None  # The topics that `apply` is given, or None for all.
+
     def __init__(self) -> None:
         self.position = 0  # The last event applied or, inside `apply`, the one at hand.
         self.time: Instant = 0  # When that event was logged.
 
     def fold(self, batch: Batch) -> None:
-        self.time = batch.time
-        for self.position, event in enumerate(batch.events, batch.seq):
-            self.apply(event)
+        self.time, hears = batch.time, self.hears
+        for self.position, (event, topic) in enumerate(zip(batch.events, topics(batch), strict=True), batch.seq):
+            if hears is None or topic in hears:
+                self.apply(event)
 
     @abstractmethod
     def apply(self, event: Event) -> None:
