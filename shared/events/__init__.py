@@ -26,6 +26,8 @@ Event = (
     | orchestration.GangWithdrawn
     | orchestration.StageStarted
     | orchestration.StageStopped
+    | orchestration.JobSetRestarted
+    | orchestration.JobRestarted
     | orchestration.WorkloadChanged
     | accounting.ShapePriced
     | accounting.GangPriced
@@ -42,6 +44,7 @@ Event = (
     | allocation.NodeOverbooked
     | edge.PodsStarted
     | edge.PodsReady
+    | edge.PodsRestarted
     | edge.PodsEnded
     | edge.PodResized
     | edge.TemplateObserved

@@ -26,6 +26,14 @@ class PodsReady(BaseEvent, frozen=True, tag="pods.ready"):
     ranks: tuple[int, ...]
 
 
+class PodsRestarted(BaseEvent, frozen=True, tag="pods.restarted"):
+    """They failed, and run again in place, as `restartPolicy: OnFailure` has it."""
+
+    gang: GangId
+    pod_set: str
+    ranks: tuple[int, ...]
+
+
 class PodsEnded(BaseEvent, frozen=True, tag="pods.ended"):
     """Their slots stay booked, for the Job's next pods, until they are vacated."""
 
@@ -63,6 +71,9 @@ class JobProgressed(BaseEvent, frozen=True, tag="job.progressed"):
     outcome: Literal["", "Complete", "Failed"] = ""
     reason: str = ""  # Of a failure, as Kubernetes names it: BackoffLimitExceeded and the like.
     message: str = ""
+    job_attempt: int = 0
+    failed_indexes: int = 0  # How many have used up `backoffLimitPerIndex`, and will not run again.
+    final: bool = False  # A failure that no policy may answer with a restart.
 
 
 class SlotsVacated(BaseEvent, frozen=True, tag="slots.vacated"):

@@ -56,6 +56,7 @@ class JobStatus(Part, frozen=True):
     succeeded: int = 0
     failed: int = 0
     completed_indexes: str = ""
+    failed_indexes: str | None = None
     conditions: tuple[JobCondition, ...] = ()
 
 
@@ -114,10 +115,18 @@ class JobSetSpec(Part, frozen=True):
     ttl_seconds_after_finished: int | None = None
 
 
+class ReplicatedJobStatus(Part, frozen=True):
+    name: str = ""
+    succeeded: int = 0
+    job_restarts: tuple[int, ...] = ()
+    job_restarts_count_towards_max: tuple[int, ...] = ()
+
+
 class JobSetStatus(Part, frozen=True):
     restarts: int = 0
     restarts_count_towards_max: int = 0
     terminal_state: str = ""
+    replicated_jobs_status: tuple[ReplicatedJobStatus, ...] = ()
 
 
 class JobSet(NamespacedObject, frozen=True):

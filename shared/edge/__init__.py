@@ -1,0 +1,1 @@
+"""What the simulator, the bridge and orchestration must agree on: a workload's Jobs, and its slots."""
