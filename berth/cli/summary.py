@@ -1,0 +1,112 @@
+"""What comes before and after a simulation's timeline: the cluster, and the waits, the use and what is stuck."""
+
+from collections import Counter
+from statistics import median
+
+from berth.cli.terminal import one_line, say, table
+from berth.cli.wording import counted, listed, pairs, seconds, titled
+from berth.services.gateway.view import View
+from berth.services.gateway.work import quantities, workload_row
+from berth.shared.client.rows import WorkloadRow
+from berth.shared.clock import SECOND, Duration, spell_duration
+from berth.shared.kube.meta import key_of
+from berth.shared.quantity import Amounts
+
+_MOST_ROWS = 20
+_HOUR = 3600 * SECOND
+
+
+def print_cluster(view: View) -> None:
+    parts = [counted(len(view.nodes), "node")]
+    if capacity := pairs(quantities({name: amount for name, amount in _capacity(view).items() if name != "pods"})):
+        parts[0] += f" ({capacity})"
+    if devices := sum(len(each.spec.devices) for each in view.slices.values()):
+        parts.append(counted(devices, "device"))
+    if view.queues:
+        parts.append(counted(len(view.queues), "queue"))
+    say(f"Cluster: {', '.join(parts)}")
+    if dropped := sum(node.labels_dropped for node in view.nodes.values()):
+        kept = sum(len(node.labels) for node in view.nodes.values())
+        say(f"The node cache keeps {kept:,} of {counted(kept + dropped, 'label')}.")
+
+
+def print_summary(view: View) -> None:
+    rows = [workload_row(view, key) for key in view.workloads]
+    now = (view.time - view.start) / SECOND
+    states = Counter(row.state for row in rows)
+    tally = ", ".join(f"{count:,} {state}" for state, count in states.most_common())
+    say(f"Summary at {seconds(now)}: {tally or 'no workloads'}")
+    if 0 < len(rows) <= _MOST_ROWS:
+        header = ("WORKLOAD", "STATE", "WAITED", "RAN", "RESTARTS")
+        table(header, [_outcome(row, now) for row in rows], indent="  ")
+    _print_waits(rows, now)
+    _print_use(view)
+    _print_stuck(rows)
+
+
+def _outcome(row: WorkloadRow, now: float) -> tuple[object, ...]:
+    ran = None if row.started_at is None else (now if row.finished_at is None else row.finished_at) - row.started_at
+    return _title(row), row.state, seconds(_waited(row, now)), seconds(ran), row.restarts
+
+
+def _waited(row: WorkloadRow, now: float) -> float:
+    until = next(time for time in (row.started_at, row.finished_at, now) if time is not None)
+    return until - row.arrived_at
+
+
+def _title(row: WorkloadRow) -> str:
+    return titled(key_of(row.kind, row.namespace, row.name))
+
+
+def _print_waits(rows: list[WorkloadRow], now: float) -> None:
+    started = [row for row in rows if row.started_at is not None]
+    if not started:
+        return
+    longest = max(started, key=lambda row: _waited(row, now))
+    if not _waited(longest, now):
+        say("Waits: all that started did so at once.")
+        return
+    middle = median(_waited(row, now) for row in started)
+    say(f"Waits: median {seconds(middle)}, longest {seconds(_waited(longest, now))} ({_title(longest)}).")
+
+
+def _print_use(view: View) -> None:
+    """Of what pods requested while they ran, against what the nodes have at the end."""
+    used: Counter[str] = Counter()
+    device_time: Duration = 0
+    for groups in view.pods.values():
+        for group in groups:
+            ends = {rank: ending.time for rank, ending in group.endings.items()}
+            lives = {rank: ends.get(rank, view.time) - group.started_at for rank in group.started.ranks}
+            lived = sum(lives.values())
+            used.update({resource: amount * lived for resource, amount in group.price.requests.items()})
+            if group.devices:
+                device_time += sum(
+                    life * len(claim.devices) for rank, life in lives.items() for claim in group.devices[rank]
+                )
+    span, capacity = view.time - view.start, _capacity(view)
+    parts = [f"{name} {used[name] / (have * span):.0%}" for name, have in capacity.items() if have and used[name]]
+    if device_time:
+        parts.append(f"{device_time / _HOUR:.3g} device-hours")
+    if parts:
+        say(f"Use over {spell_duration(span)}: {', '.join(parts)}.")
+
+
+def _print_stuck(rows: list[WorkloadRow]) -> None:
+    stuck: dict[str, list[str]] = {}
+    for row in rows:
+        if row.state in ("Pending", "Rejected", "Suspended"):
+            stuck.setdefault(f"{row.state}: {row.reason}", []).append(_title(row))
+    say("Stuck:" if stuck else "Nothing is stuck.")
+    for reason, titles in list(stuck.items())[:_MOST_ROWS]:
+        say(one_line(f"  {listed(titles, most=3)}"))
+        say(one_line(f"    {reason}"))
+    if len(stuck) > _MOST_ROWS:
+        say(f"  ... and {len(stuck) - _MOST_ROWS:,} more reasons, which -o json lists.")
+
+
+def _capacity(view: View) -> Amounts:
+    total: Counter[str] = Counter()
+    for node in view.nodes.values():
+        total.update(node.allocatable)
+    return dict(+total)

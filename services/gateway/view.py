@@ -1,0 +1,270 @@
+"""The read model: all that `get`, `replay` and the dashboard show. Rows are built from it on demand."""
+
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any
+
+from berth.services.gateway.records import ENDED_STATES, Ending, Gang, PodGroup, Slots, Workload
+from berth.shared.clock import SECOND, Instant
+from berth.shared.events import Batch, Event, accounting, allocation, edge, facts, inventory, orchestration
+from berth.shared.events.allocation import Obstacle
+from berth.shared.events.base import GangId, ShapeId, workload_of
+from berth.shared.kube.dra import ResourceClaim, ResourceSlice
+from berth.shared.kube.meta import Key, Labels
+from berth.shared.kube.pods import Pod
+from berth.shared.kube.workloads import Job, JobSet
+from berth.shared.machine import Fold
+
+KEPT_DELETED_WORKLOADS = 1000
+KEPT_ENDED_GROUPS = 1000  # Of each workload.
+
+
+class View(Fold):
+    """Remembers the whole run."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.start: Instant = 0  # Of the log.
+        self.workloads: dict[Key, Workload] = {}
+        self.labels: dict[Key, Labels] = {}
+        self.pods: dict[Key, list[PodGroup]] = {}  # By workload, in the order of starting.
+        self.gangs: dict[GangId, Gang] = {}  # Those that wait or hold slots.
+        self.obstacles: dict[Key, dict[GangId, Obstacle]] = {}  # Of each workload's waiting gangs.
+        self.prices: dict[ShapeId, accounting.ShapePriced] = {}
+        self.nodes: dict[str, inventory.NodeCached] = {}
+        self.topologies: dict[str, tuple[str, ...]] = {}
+        self.label_filter = inventory.LabelsFiltered()
+        self.queues: dict[str, accounting.QueueChecked] = {}
+        self.slices: dict[Key, ResourceSlice] = {}
+        self.claims: dict[Key, ResourceClaim] = {}
+
+    def seconds(self, instant: Instant | None) -> float | None:
+        """From the log's start."""
+        return None if instant is None else (instant - self.start) / SECOND
+
+    def fold(self, batch: Batch) -> None:
+        if self.position == 0:
+            self.start = batch.time
+        super().fold(batch)
+
+    def apply(self, event: Event) -> None:
+        if handler := _HANDLERS.get(type(event)):
+            handler(self, event)
+
+    def _object_applied(self, event: facts.ObjectApplied) -> None:
+        match event.object:
+            case Pod() | Job() | JobSet() as workload:
+                self._workload_applied(workload.key, workload.metadata.labels)
+            case ResourceSlice() as resource_slice:
+                self.slices[resource_slice.key] = resource_slice
+            case ResourceClaim() as claim:
+                self.claims[claim.key] = claim
+
+    def _object_deleted(self, event: facts.ObjectDeleted) -> None:
+        known = self.slices.get(event.key) or self.claims.get(event.key)
+        if known and event.uid in ("", known.metadata.uid):
+            self.slices.pop(event.key, None)
+            self.claims.pop(event.key, None)
+        elif event.key in self.workloads:
+            self._workload_deleted(event.key)
+        else:
+            self.labels.pop(event.key, None)
+
+    def _workload_applied(self, key: Key, labels: Labels) -> None:
+        self.labels[key] = labels
+
+    def _workload_deleted(self, key: Key) -> None:
+        """It stays in view."""
+
+    def _workload_changed(self, event: orchestration.WorkloadChanged) -> None:
+        workload = self.workloads.get(event.workload)
+        ended = event.state in ENDED_STATES
+        if workload is None or (workload.finished_at is not None and not ended):
+            workload = self.workloads[event.workload] = Workload(event, self.time)
+        workload.status = event
+        if ended and workload.finished_at is None:
+            workload.finished_at = self.time
+        if event.state == "Running" and workload.started_at is None:
+            workload.started_at = self.time
+        if event.state == "Deleted":
+            self._workload_deleted(event.workload)
+
+    def _gang_requested(self, event: orchestration.GangRequested) -> None:
+        self.gangs[event.gang] = Gang(event)
+
+    def _gang_priced(self, event: accounting.GangPriced) -> None:
+        if (gang := self.gangs.get(event.gang)) and gang.slots is None:
+            gang.queue, gang.priority = event.queue, event.priority
+            if workload := self.workloads.get(workload_of(event.gang)):
+                workload.queue = event.queue
+
+    def _gang_blocked(self, event: allocation.GangBlocked) -> None:
+        self._set_obstacle(event.gang, event.obstacle)
+
+    def _gang_reserved(self, event: allocation.GangReserved) -> None:
+        names = dict.fromkeys(map(workload_of, event.waits_for))
+        self._set_obstacle(event.gang, Obstacle("room", f"its room is reserved until it is left by {', '.join(names)}"))
+
+    def _reservation_dropped(self, event: allocation.ReservationDropped) -> None:
+        self._set_obstacle(event.gang, Obstacle("room", event.reason))
+
+    def _set_obstacle(self, gang: GangId, obstacle: Obstacle) -> None:
+        if gang in self.gangs:
+            self.obstacles.setdefault(workload_of(gang), {})[gang] = obstacle
+
+    def _clear_obstacle(self, gang: GangId) -> None:
+        key = workload_of(gang)
+        if (obstacles := self.obstacles.get(key)) and obstacles.pop(gang, None) and not obstacles:
+            del self.obstacles[key]
+
+    def _gang_placed(self, event: allocation.GangPlaced) -> None:
+        gang = self.gangs.get(event.gang)
+        if gang is None:
+            return
+        self._clear_obstacle(event.gang)
+        placements = {placement.name: placement for placement in event.pod_sets}
+        gang.queue = event.queue
+        gang.slots = {
+            each.name: Slots(each, placements[each.name], self.prices[each.shape])
+            for each in gang.request.pod_sets
+            if each.name in placements
+        }
+
+    def _gang_withdrawn(self, event: orchestration.GangWithdrawn) -> None:
+        self._clear_obstacle(event.gang)
+        if (gang := self.gangs.get(event.gang)) and gang.slots is None:
+            del self.gangs[event.gang]
+
+    def _gang_vacated(self, event: edge.GangVacated) -> None:
+        self.gangs.pop(event.gang, None)
+
+    def _slots(self, gang_id: GangId, pod_set: str) -> Slots | None:
+        gang = self.gangs.get(gang_id)
+        return gang.slots.get(pod_set) if gang and gang.slots else None
+
+    def _slots_moved(self, event: allocation.SlotsMoved) -> None:
+        if slots := self._slots(event.gang, event.pod_set):
+            slots.move(event)
+
+    def _slots_vacated(self, event: edge.SlotsVacated) -> None:
+        if slots := self._slots(event.gang, event.pod_set):
+            slots.vacated.update(event.ranks)
+
+    def _slot_repriced(self, event: accounting.SlotRepriced) -> None:
+        if slots := self._slots(event.gang, event.pod_set):
+            slots.resized[event.rank] = event.requests
+            if group := slots.running.get(event.rank):
+                group.resized[event.rank] = event.requests
+
+    def _pods_started(self, event: edge.PodsStarted) -> None:
+        slots = self._slots(event.gang, event.pod_set)
+        if slots is None:
+            return
+        allocatable = {}
+        if slots.price.downward:
+            allocatable = {name: self.nodes[name].allocatable for name in event.nodes if name in self.nodes}
+        group = PodGroup(
+            self.position, self.time, event, slots.pod_set, slots.price, slots.placement.devices, allocatable
+        )
+        slots.running.update(dict.fromkeys(event.ranks, group))
+        self._keep(workload_of(event.gang), group)
+
+    def _keep(self, key: Key, group: PodGroup) -> None:
+        self.pods.setdefault(key, []).append(group)
+
+    def _pods_ready(self, event: edge.PodsReady) -> None:
+        if slots := self._slots(event.gang, event.pod_set):
+            for rank in event.ranks:
+                if group := slots.running.get(rank):
+                    group.ready_at.setdefault(rank, self.time)
+
+    def _pods_ended(self, event: edge.PodsEnded) -> None:
+        if slots := self._slots(event.gang, event.pod_set):
+            ending = Ending(self.time, event.phase, event.reason)
+            for rank in event.ranks:
+                if (group := slots.running.pop(rank, None)) is not None:
+                    group.endings[rank] = ending
+
+    def _shape_priced(self, event: accounting.ShapePriced) -> None:
+        self.prices[event.id] = event
+
+    def _shape_forgotten(self, event: orchestration.ShapeForgotten) -> None:
+        self.prices.pop(event.id, None)
+
+    def _node_cached(self, event: inventory.NodeCached) -> None:
+        self.nodes[event.node] = event
+
+    def _node_removed(self, event: inventory.NodeRemoved) -> None:
+        self.nodes.pop(event.node, None)
+
+    def _topologies_cached(self, event: inventory.TopologiesCached) -> None:
+        self.topologies = event.levels
+
+    def _labels_filtered(self, event: inventory.LabelsFiltered) -> None:
+        self.label_filter = event
+
+    def _queue_checked(self, event: accounting.QueueChecked) -> None:
+        self.queues[event.queue] = event
+
+    def _queue_removed(self, event: accounting.QueueRemoved) -> None:
+        self.queues.pop(event.queue, None)
+
+
+class LiveView(View):
+    """Forgets all but the latest of what is over, so that its memory follows live work."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.is_whole = True  # It has forgotten nothing yet.
+        self._deleted: OrderedDict[Key, None] = OrderedDict()
+
+    def _workload_applied(self, key: Key, labels: Labels) -> None:
+        super()._workload_applied(key, labels)
+        self._deleted.pop(key, None)
+
+    def _workload_deleted(self, key: Key) -> None:
+        self._deleted[key] = None
+        if len(self._deleted) > KEPT_DELETED_WORKLOADS:
+            oldest, _ = self._deleted.popitem(last=False)
+            workload = self.workloads.get(oldest)
+            if workload is None or workload.finished_at is not None:
+                self.is_whole = False
+                for table in (self.workloads, self.labels, self.pods):
+                    table.pop(oldest, None)
+
+    def _keep(self, key: Key, group: PodGroup) -> None:
+        super()._keep(key, group)
+        groups = self.pods[key]
+        if len(groups) % KEPT_ENDED_GROUPS == 0:
+            stale = {each.position for each in [each for each in groups if each.has_ended][:-KEPT_ENDED_GROUPS]}
+            self.pods[key] = [each for each in groups if each.position not in stale]
+            self.is_whole &= not stale
+
+
+_HANDLERS: dict[type, Callable[[View, Any], None]] = {
+    facts.ObjectApplied: View._object_applied,
+    facts.ObjectDeleted: View._object_deleted,
+    inventory.NodeCached: View._node_cached,
+    inventory.NodeRemoved: View._node_removed,
+    inventory.TopologiesCached: View._topologies_cached,
+    inventory.LabelsFiltered: View._labels_filtered,
+    orchestration.WorkloadChanged: View._workload_changed,
+    orchestration.GangRequested: View._gang_requested,
+    orchestration.GangWithdrawn: View._gang_withdrawn,
+    orchestration.ShapeForgotten: View._shape_forgotten,
+    accounting.ShapePriced: View._shape_priced,
+    accounting.GangPriced: View._gang_priced,
+    accounting.SlotRepriced: View._slot_repriced,
+    accounting.QueueChecked: View._queue_checked,
+    accounting.QueueRemoved: View._queue_removed,
+    allocation.GangBlocked: View._gang_blocked,
+    allocation.GangReserved: View._gang_reserved,
+    allocation.ReservationDropped: View._reservation_dropped,
+    allocation.GangPlaced: View._gang_placed,
+    allocation.SlotsMoved: View._slots_moved,
+    edge.PodsStarted: View._pods_started,
+    edge.PodsReady: View._pods_ready,
+    edge.PodsEnded: View._pods_ended,
+    edge.SlotsVacated: View._slots_vacated,
+    edge.GangVacated: View._gang_vacated,
+}

@@ -1,0 +1,1 @@
+"""What clients see of Berth: its messages, its rows, and a typed client."""
