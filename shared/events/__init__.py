@@ -52,6 +52,8 @@ Event = (
     | edge.SlotsVacated
     | edge.GangVacated
     | edge.SlotsLost
+    | edge.GangAbandoned
+    | edge.DecisionDiffered
     | edge.NodeRefused
 )
 

@@ -99,6 +99,20 @@ class SlotsLost(BaseEvent, frozen=True, tag="slots.lost"):
     reason: str
 
 
+class GangAbandoned(BaseEvent, frozen=True, tag="gang.abandoned"):
+    """It could not be bound whole. Orchestration withdraws it, and asks again after a back-off."""
+
+    gang: GangId
+    reason: str
+
+
+class DecisionDiffered(BaseEvent, frozen=True, tag="decision.differed"):
+    """In shadow mode, the cluster's own scheduler decided otherwise. Nobody acts on it."""
+
+    workload: Key
+    message: str
+
+
 class NodeRefused(BaseEvent, frozen=True, tag="node.refused"):
     """A kubelet turned a pod away, so allocation avoids the node for a while, and longer each time."""
 

@@ -33,6 +33,7 @@ class Shape(Value, frozen=True):
     namespace: str
     spec: PodSpec
     topology: TopologyRequest | None = None  # An empty request is Kueue's "unconstrained".
+    admitted: bool = False  # An API server has applied LimitRanges and the RuntimeClass to `spec` already.
 
 
 class PodSet(Value, frozen=True):

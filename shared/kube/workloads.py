@@ -3,6 +3,10 @@
 from berth.shared.kube.meta import Condition, LabelSelector, Metadata, NamespacedObject, Part
 from berth.shared.kube.pods import PodTemplate
 
+# The bridge's own annotations on facts. It strips them from what users wrote.
+FOLLOWED = "berth/followed"  # Another controller runs this JobSet, and its status says how it stands.
+ADMITTED = "berth/admitted"  # A running Kueue has admitted this workload.
+
 
 class ExitCodes(Part, frozen=True):
     container_name: str = ""
