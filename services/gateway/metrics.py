@@ -12,25 +12,11 @@ from berth.shared.events.base import GangId, Service
 from berth.shared.events.edge import NodeRefused
 from berth.shared.events.facts import EdgeLost, EdgeSynced
 from berth.shared.events.orchestration import GangRequested, GangWithdrawn
-from berth.shared.flow import INPUTS, topic
+from berth.shared.flow import INPUTS, must_answer
 from berth.shared.machine import Fold
 
 DECISION_SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0)
 WAIT_SECONDS = (0.1, 1.0, 10.0, 60.0, 300.0, 900.0, 3600.0, 14_400.0, 43_200.0, 86_400.0, 604_800.0)
-
-_COUNTED = frozenset(
-    {
-        GangRequested,
-        GangPlaced,
-        GangBlocked,
-        GangReserved,
-        GangWithdrawn,
-        GangEvicted,
-        NodeRefused,
-        EdgeSynced,
-        EdgeLost,
-    }
-)
 
 
 class Histogram:
@@ -51,6 +37,11 @@ class Waiting(Struct, gc=False):
 
 
 class Metrics(Fold):
+    hears = frozenset(
+        {GangRequested, GangPlaced, GangBlocked, GangReserved, GangWithdrawn, GangEvicted}
+        | {NodeRefused, EdgeSynced, EdgeLost}
+    )
+
     def __init__(self) -> None:
         super().__init__()
         self.waiting: dict[GangId, Waiting] = {}  # Oldest first.
@@ -74,14 +65,11 @@ class Metrics(Fold):
         answered = self._unanswered.get(batch.service)
         while answered and answered[0][0] <= batch.decided_at:
             answered.popleft()
-        topics = set(map(topic, batch.events))
         for service, inputs in self._unanswered.items():
-            if not INPUTS[service].isdisjoint(topics):
+            if must_answer(service, batch):
                 inputs.append((batch.last_seq, batch.time))
 
     def apply(self, event: Event) -> None:
-        if type(event) not in _COUNTED:
-            return
         match event:
             case GangRequested(gang, pod_sets):
                 if not any(pod_set.nodes for pod_set in pod_sets):  # Bound pods never waited for Berth.
