@@ -14,15 +14,20 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 STORE = ROOT / ".servers"
 
-DEBIAN = ("nats-server", "chromium")
+# By package, its programs and where it puts them.
+DEBIAN = {
+    "nats-server": {"nats-server": "usr/sbin"},
+    "chromium": {"chromium": "usr/lib/chromium"},
+    "prometheus": {"prometheus": "usr/bin", "promtool": "usr/bin"},
+}
 CONDA_FORGE = {
     "postgresql": ("postgres", "initdb", "psql"),
     "etcd": ("etcd",),
     "kubernetes-server": ("kube-apiserver", "kube-controller-manager", "kube-scheduler"),
     "kubernetes-client": ("kubectl",),
-    "prometheus": ("prometheus", "promtool"),
     "docker-compose": ("docker-compose",),
 }
+PACKAGES = {name: package for package, names in (DEBIAN | CONDA_FORGE).items() for name in names}
 
 # A process of its own, which skips the interpreter's shutdown: rattler's threads can crash in it.
 RATTLER = """
@@ -44,11 +49,9 @@ class MissingProgram(Exception):
 @cache
 def program(name: str) -> Path:
     """The path of an executable, such as `nats-server` or `kubectl`, installed first if need be."""
-    if name in DEBIAN:
-        if found := shutil.which(name):
-            return Path(found)
-        return installed(name, unpack_debian, f"sudo apt-get install {name}") / name
-    package = {name: package for package, names in CONDA_FORGE.items() for name in names}[name]
+    package = PACKAGES[name]
+    if package in DEBIAN:
+        return Path(shutil.which(name) or installed(package, unpack_debian, f"sudo apt-get install {package}") / name)
     advice = f"micromamba create -y -p {STORE / package} -c conda-forge {package} && touch {STORE / package}.ok"
     return installed(package, install_conda, advice) / "bin" / name
 
@@ -75,7 +78,7 @@ def install_conda(package: str, prefix: Path) -> None:
 
 
 def unpack_debian(package: str, prefix: Path) -> None:
-    """Unpacks a package and the libraries that this machine lacks, without root, and writes a launcher for it."""
+    """Unpacks a package and the libraries that this machine lacks, without root, and writes launchers."""
     with tempfile.TemporaryDirectory() as scratch:
         for folder in ("lists/partial", "archives/partial"):
             Path(scratch, folder).mkdir(parents=True)
@@ -87,13 +90,11 @@ def unpack_debian(package: str, prefix: Path) -> None:
         run(*apt, "download", *needed, cwd=scratch)
         for archive in Path(scratch).glob("*.deb"):
             run("dpkg-deb", "--extract", archive, prefix)
-    binary = {"nats-server": "usr/sbin/nats-server", "chromium": "usr/lib/chromium/chromium"}[package]
-    libraries = os.pathsep.join(sorted({str(library.parent) for library in prefix.rglob("lib*.so*")}))
-    launcher = prefix / package
-    launcher.write_text(
-        f'#!/bin/sh\nLD_LIBRARY_PATH={shlex.quote(libraries)} exec {shlex.quote(str(prefix / binary))} "$@"\n'
-    )
-    launcher.chmod(0o755)
+    libraries = shlex.quote(os.pathsep.join(sorted({str(library.parent) for library in prefix.rglob("lib*.so*")})))
+    for name, folder in DEBIAN[package].items():
+        binary = shlex.quote(str(prefix / folder / name))
+        (prefix / name).write_text(f'#!/bin/sh\nLD_LIBRARY_PATH={libraries} exec {binary} "$@"\n')
+        (prefix / name).chmod(0o755)
 
 
 def run(*command: object, **options) -> str:
@@ -106,5 +107,6 @@ def run(*command: object, **options) -> str:
 
 
 if __name__ == "__main__":
-    for name in (*DEBIAN, *(names[0] for names in CONDA_FORGE.values())):
-        print(program(name))
+    for name in PACKAGES:
+        if not os.access(program(name), os.X_OK):
+            sys.exit(f"{program(name)} is missing. Delete {STORE / PACKAGES[name]}, and run this again.")
