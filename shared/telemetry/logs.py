@@ -9,12 +9,13 @@ from contextlib import contextmanager
 import msgspec
 
 from berth.shared.clock import SECOND, spell_time
+from berth.shared.errors import BadInput
 
 MASK = "***"
 
 # A user without a password is masked too, since that is how a NATS URL carries a token.
 _URL_CREDENTIALS = re.compile(r"(?<=://)(?:[^\s/,]|,(?!\w+://))+(?=@)")
-_PASSWORD_PARAMETER = re.compile(r"(?<=password=)[^\s&]+")
+_SECRET_PARAMETER = re.compile(r"(?:(?<=password=)|(?<=token=))[^\s&]+")
 _RECORD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 _secrets: list[str] = []
 
@@ -29,7 +30,7 @@ def redact(text: str) -> str:
     """The text without the credentials of its URLs or any concealed secret."""
     for secret in _secrets:
         text = text.replace(secret, MASK)
-    return _PASSWORD_PARAMETER.sub(MASK, _URL_CREDENTIALS.sub(MASK, text))
+    return _SECRET_PARAMETER.sub(MASK, _URL_CREDENTIALS.sub(MASK, text))
 
 
 class JsonFormatter(logging.Formatter):
@@ -58,7 +59,7 @@ def json_logs() -> Iterator[None]:
     """Berth logs from the level in BERTH_LOG_LEVEL up, and its libraries log their warnings."""
     level = os.environ.get("BERTH_LOG_LEVEL", "info").upper()
     if level not in logging.getLevelNamesMapping():
-        raise ValueError(f"BERTH_LOG_LEVEL is {level.lower()!r}: use debug, info, warning or error")
+        raise BadInput(f"BERTH_LOG_LEVEL is {level.lower()!r}: use debug, info, warning or error")
     handler = logging.StreamHandler()
     handler.setFormatter(JsonFormatter())
     logging.getLogger("berth").setLevel(level)
