@@ -15,6 +15,7 @@ Event = (
     | facts.ArrivalScheduled
     | facts.DeletionScheduled
     | facts.SelectorRefused
+    | facts.RequestAccepted
     | facts.InputAcknowledged
     | inventory.NodeCached
     | inventory.NodeRemoved
