@@ -1,6 +1,6 @@
 """The values that `resourceFieldRef` variables and files show, as the kubelet works them out."""
 
-from berth.services.accounting.cost import AdmittedPod, Allowance, Thousandths
+from berth.shared.cost import AdmittedPod, Allowance, Thousandths
 from berth.shared.events.accounting import Downward, NodeShare
 from berth.shared.kube.pods import PodSpec, ResourceFieldRef
 from berth.shared.quantity import amount, charged

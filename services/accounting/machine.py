@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from berth.services.accounting.admission import admit
 from berth.services.accounting.catalog import Catalog
-from berth.services.accounting.cost import cost
 from berth.services.accounting.prices import price
 from berth.services.accounting.quota_tree import checked_cohorts, checked_queue
 from berth.services.accounting.standing import Standing, Terms, standing
 from berth.shared.clock import Instant
+from berth.shared.cost import pod_requests
 from berth.shared.events import Event
 from berth.shared.events.accounting import (
     CohortChecked,
@@ -160,4 +159,4 @@ class Accounting(Machine):
 
     def _price_resized(self) -> Iterator[Event]:
         for slot, (_, resized) in self._resized.items():
-            yield SlotRepriced(*slot, cost(admit(resized.spec, (), None)))
+            yield SlotRepriced(*slot, pod_requests(resized.spec))

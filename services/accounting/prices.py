@@ -1,8 +1,8 @@
 """The price of a shape, under the LimitRanges and RuntimeClasses of the moment."""
 
-from berth.services.accounting.admission import admit, violations
-from berth.services.accounting.cost import cost
 from berth.services.accounting.downward import downward
+from berth.services.accounting.limit_ranges import violations
+from berth.shared.cost import admit, cost
 from berth.shared.events.accounting import ShapePriced
 from berth.shared.events.base import ShapeId
 from berth.shared.events.orchestration import Shape
