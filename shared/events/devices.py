@@ -34,6 +34,7 @@ class ClaimGrant(Value, frozen=True):
     shared: str = ""  # The ResourceClaim's name, if the pod names one. Its pods all have the same devices.
     nodes: NodeSelector | None = None  # Where the devices can be reached; None is everywhere.
     config: tuple[GrantedConfig, ...] = ()
+    adopted: bool = False  # The claim arrived allocated for this pod, and holds nothing once its pods have gone.
 
 
 SlotDevices = tuple[ClaimGrant, ...]

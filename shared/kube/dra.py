@@ -86,6 +86,8 @@ class Device(Part, frozen=True):
     node_name: str = ""
     node_selector: NodeSelector | None = None
     all_nodes: bool = False
+    binds_to_node: bool = False
+    binding_conditions: tuple[str, ...] = ()
 
 
 class Pool(Part, frozen=True):

@@ -1,0 +1,7 @@
+"""Dynamic Resource Allocation: which devices a pod can have on a node, and who holds which."""
+
+from berth.services.allocation.devices.allocator import Devices
+from berth.services.allocation.devices.demand import Demand
+from berth.services.allocation.devices.solver import Offer
+
+__all__ = ["Demand", "Devices", "Offer"]

@@ -1,0 +1,85 @@
+"""What a pod wants of devices, with every class, template and claim looked up."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from berth.shared.events.devices import ClaimGrant
+from berth.shared.kube.dra import DeviceClaim, DeviceClassSpec, ExactRequest
+from berth.shared.kube.nodes import NodeSelector
+from berth.shared.kube.pods import PodClaim
+from berth.shared.quantity import Amounts
+
+MAX_DEVICES = 32
+"""Of one claim, in Kubernetes."""
+
+
+class Ask(Struct, frozen=True):
+    """A request or a subrequest."""
+
+    name: str  # `main/sub` for a subrequest.
+    request: ExactRequest
+    device_class: DeviceClassSpec
+
+    @property
+    def takes_all(self) -> bool:
+        return self.request.allocation_mode == "All"
+
+    def expressions(self) -> Iterator[str]:
+        return (each.cel.expression for each in (*self.device_class.selectors, *self.request.selectors))
+
+    def is_among(self, names: tuple[str, ...]) -> bool:
+        """As a constraint or a configuration names requests: none means all."""
+        return not names or self.name in names or self.name.partition("/")[0] in names
+
+
+class Want(Struct, frozen=True):
+    """A claim that has yet to be allocated."""
+
+    key: str  # A digest of the rest.
+    spec: DeviceClaim
+    requests: tuple[tuple[Ask, ...], ...]  # Each with its alternatives, in order.
+
+    def asks(self) -> Iterator[Ask]:
+        return (ask for alternatives in self.requests for ask in alternatives)
+
+    def most_by_class(self) -> Counter[str]:
+        total: Counter[str] = Counter()
+        for alternatives in self.requests:
+            most: Counter[str] = Counter()
+            for ask in alternatives:
+                if not ask.request.admin_access:
+                    most |= {ask.request.device_class_name: MAX_DEVICES if ask.takes_all else ask.request.count}
+            total += most
+        return total
+
+
+class Entry(NamedTuple):
+    """A claim of the pod, or an extended resource."""
+
+    names: tuple[str, ...]  # In the pod's `resourceClaims`, which can list one claim twice.
+    shared: str  # The ResourceClaim's name, if other pods can name it too.
+    want: Want
+    is_extended: bool = False
+
+
+class Source(NamedTuple):
+    """What a demand was made from."""
+
+    namespace: str
+    claims: tuple[PodClaim, ...]
+    requests: Amounts
+    pods: tuple[str, ...]
+
+
+class Demand(Struct, frozen=True):
+    key: str  # Equal for demands that get the same offers, whatever their claims are called.
+    shared: bool  # It names a claim that is not yet allocated, so all of its pods should try one node.
+    extended: frozenset[str]  # The extended resources that devices can stand in for.
+    by_class: dict[str, int]  # The most devices that a pod's claims can take.
+    entries: tuple[Entry, ...]
+    allocated: tuple[ClaimGrant, ...]
+    pins: tuple[NodeSelector, ...]  # Where the allocated claims can be reached.
+    source: Source
