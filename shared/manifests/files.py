@@ -1,5 +1,7 @@
 """Finds the files that `-f` names, and the documents and lines in them."""
 
+import os
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -9,10 +11,13 @@ from typing import Any
 from msgspec import DecodeError, Raw, json
 
 from berth.shared.manifests.faults import Steps, Unreadable
-from berth.shared.manifests.limits import MAX_FILE_BYTES
-from berth.shared.manifests.yaml_values import yaml_documents, yaml_lines
+from berth.shared.manifests.limits import MAX_FILE_BYTES, MAX_NESTING
+
+TOO_DEEP = f"nested deeper than the limit of {MAX_NESTING} levels"
 
 _SUFFIXES = (".yaml", ".yml", ".json")
+_TOO_LARGE = f"larger than the limit of {MAX_FILE_BYTES >> 20} MiB: split it into several files"
+_SURELY_JSON_BYTES = 2**20
 
 
 def files_in(path: str) -> list[str]:
@@ -20,19 +25,24 @@ def files_in(path: str) -> list[str]:
     folder = Path(path)
     if path in ("-", "") or not folder.is_dir():
         return [path]
-    found = (file for file in folder.rglob("*") if file.suffix.lower() in _SUFFIXES and file.is_file())
+    found = (file for file in folder.rglob("*") if file.suffix.lower() in _SUFFIXES and not file.is_dir())
     return sorted(str(file) for file in found if not any(part[0] == "." for part in file.relative_to(folder).parts))
 
 
 def read_bytes(path: str) -> bytes:
     """Raises Unreadable."""
     try:
-        with sys.stdin.buffer if path == "-" else Path(path).open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
+        if path == "-":
+            data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
+        else:
+            with Path(path).open("rb") as file:
+                if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
+                    raise Unreadable(_TOO_LARGE)
+                data = file.read(MAX_FILE_BYTES + 1)  # A pipe has no size.
     except OSError as error:
         raise Unreadable(f"cannot be read: {error.strerror}") from None
     if len(data) > MAX_FILE_BYTES:
-        raise Unreadable(f"larger than the limit of {MAX_FILE_BYTES >> 20} MiB: split it into several files")
+        raise Unreadable(_TOO_LARGE)
     return data
 
 
@@ -41,47 +51,68 @@ class YamlFile:
         self._data = data
 
     def documents(self) -> Iterator[Any]:
+        from berth.shared.manifests.yaml_values import yaml_documents
+
         return yaml_documents(self._data)
 
     def lines(self, fields: Collection[Steps]) -> dict[Steps, int]:
         """A field's first step is the number of its document."""
+        from berth.shared.manifests.yaml_values import yaml_lines
+
         return yaml_lines(self._data, fields)
 
 
 class JsonFile:
-    """One object, or a List whose items count as documents: decoded one at a time, a dump takes little memory."""
+    """One or more objects. The items of a List count as documents: decoded one by one, a dump takes little memory."""
 
     def __init__(self, data: bytes) -> None:
         self._data = data
-        top = json.decode(data, type=dict[str, Raw])
-        is_list = "items" in top and json.decode(top.get("kind", b"null")) == "List"
-        self._items = json.decode(top["items"], type=list[Raw]) if is_list else [Raw(data)]
+        self._items: list[Raw] = []
+        for value in json.Decoder(Raw).decode_lines(data):
+            top = json.decode(value, type=dict[str, Raw])
+            is_list = "items" in top and json.decode(top.get("kind", b"null")) == "List"
+            self._items += json.decode(top["items"], type=list[Raw]) if is_list else [value]
 
     def documents(self) -> Iterator[Any]:
-        try:
-            yield from map(json.decode, self._items)
-        except (DecodeError, UnicodeDecodeError) as error:
-            raise Unreadable(f"not valid JSON: {error}") from None
+        for number, item in enumerate(self._items):
+            try:
+                document = json.decode(item)
+            except (DecodeError, UnicodeDecodeError) as error:
+                raise Unreadable(f"not valid JSON: {error}", self.lines([(number,)])[number,]) from None
+            except RecursionError:
+                raise Unreadable(TOO_DEEP) from None
+            yield document
 
     def lines(self, fields: Collection[Steps]) -> dict[Steps, int]:
         by_item = defaultdict(list)
         for item, *steps in fields:
-            by_item[item].append((0, *steps))
+            by_item[int(item)].append((0, *steps))
         lines: dict[Steps, int] = {}
         start = end = lines_before = 0
-        for number, text in enumerate(map(bytes, self._items)):
+        for number, text in enumerate(map(bytes, self._items[: max(by_item) + 1])):
             found = self._data.find(text, end)
             lines_before += self._data.count(b"\n", start, found)
             start, end = found, found + len(text)
-            if number in by_item:
-                within = yaml_lines(text, by_item[number]) if b"\n" in text else dict.fromkeys(by_item[number], 1)
-                lines |= {(number, *steps[1:]): lines_before + line for steps, line in within.items()}
+            if wanted := by_item.get(number):
+                within = YamlFile(text).lines(wanted) if b"\n" in text else dict.fromkeys(wanted, 1)
+                lines |= {(number, *steps[1:]): lines_before + (line or 1) for steps, line in within.items()}
         return lines
 
 
 def parse(data: bytes) -> JsonFile | YamlFile:
-    """JSON is also YAML, and is only told apart because it can be read ten times as fast."""
+    """JSON is also YAML, and is only told apart because it can be read ten times as fast. Raises Unreadable."""
     try:
         return JsonFile(data)
-    except (DecodeError, UnicodeDecodeError, RecursionError):
-        return YamlFile(data)
+    except DecodeError as error:
+        # A large dump that is damaged would fail as YAML too, but only after minutes.
+        where = re.search(r"invalid .*\(byte (\d+)\)|expected .*\(byte (\d+)\)|truncated", str(error))
+        offset = int(where[1] or where[2] or len(data)) if where else 0
+        if (
+            offset > _SURELY_JSON_BYTES
+            and not data.startswith(b"---", offset)
+            and not data.startswith(b"---", offset - 1)
+        ):
+            raise Unreadable(f"not valid JSON: {error}", data.count(b"\n", 0, offset) + 1) from None
+    except (UnicodeDecodeError, RecursionError):
+        pass
+    return YamlFile(data)

@@ -1,6 +1,7 @@
-"""The bounds on input, all well above real use."""
+"""The bounds on input, all well above real use. Those on quantities are in `berth.shared.quantity`."""
 
 MAX_FILE_BYTES = 512 * 2**20
 MAX_NESTING = 100
-MAX_ALIASED_BYTES = 256 * 2**20
-MAX_PODS_PER_WORKLOAD = 1_000_000
+MAX_ALIASED_BYTES = 128 * 2**20
+MAX_PODS_AT_ONCE = 1_000_000
+MAX_COMPLETIONS = 10_000_000

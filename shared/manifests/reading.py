@@ -1,17 +1,19 @@
-"""Turns documents into objects, and gathers every fault on the way."""
+"""Turns files and documents into objects, and gathers every fault on the way."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from msgspec import Struct, ValidationError, convert
+from msgspec import Struct
 from msgspec.structs import replace
 
 from berth.shared.kube import KINDS, AnyObject
-from berth.shared.manifests.faults import Fault, Unreadable
-from berth.shared.manifests.files import files_in, parse, read_bytes
+from berth.shared.manifests.faults import Fault, Steps, Unreadable, spell_field
+from berth.shared.manifests.files import TOO_DEEP, JsonFile, YamlFile, files_in, parse, read_bytes
+from berth.shared.manifests.kinds import why_not_read
 from berth.shared.manifests.names import NameMaker
-from berth.shared.manifests.trim import trim, trim_annotations
-from berth.shared.manifests.versions import upgraded
+from berth.shared.manifests.objects import is_stored, read_object
+from berth.shared.manifests.schema.rules import Document, Finding, Weight
+from berth.shared.manifests.versions import VERSIONS
 
 
 class Reading(Struct):
@@ -23,48 +25,124 @@ class Reading(Struct):
 def load(paths: Sequence[str], *, salt: str = "") -> Reading:
     """Reads files, folders and `-`. Another `salt` gives other names for `generateName`."""
     reading, names = Reading(), NameMaker(salt)
-    for file in (file for path in paths for file in files_in(path)):
-        try:
-            _add(reading, parse(read_bytes(file)).documents(), file, names)
-        except Unreadable as error:
-            reading.errors.append(Fault(file=file, line=error.line, message=str(error)))
+    for path in paths:
+        if not (files := files_in(path)):
+            reading.errors.append(Fault(file=path, message="the folder has no .yaml, .yml or .json file"))
+        for file in files:
+            reader, parsed = _FileReader(file, reading, names), None
+            try:
+                parsed = parse(read_bytes(file))
+                reader.read(parsed.documents())
+            except Unreadable as error:
+                reader.finish(parsed)
+                reading.errors.append(Fault(file=file, line=error.line, message=str(error)))
+            else:
+                reader.finish(parsed)
     return reading
 
 
 def check(documents: Iterable[Any], file: str = "", *, salt: str = "") -> Reading:
     """As `load`, for documents that are parsed already."""
     reading = Reading()
-    _add(reading, documents, file, NameMaker(salt))
+    reader = _FileReader(file, reading, NameMaker(salt))
+    reader.read(documents)
+    reader.finish(None)
     return reading
 
 
-def _add(reading: Reading, documents: Iterable[Any], file: str, names: NameMaker) -> None:
-    for document in filter(None, documents):
-        if not isinstance(document, dict):
-            reading.errors.append(Fault(file=file, message="not a Kubernetes object"))
-        elif (kind := document.get("kind", "")) == "List":
-            _add(reading, document.get("items") or (), file, names)
-        elif kind not in KINDS:
-            reading.warnings.append(Fault(file=file, kind=kind, message="skipped: no bearing on scheduling"))
-        else:
+def fault_in(document: Any, finding: Finding, file: str = "") -> Fault:
+    """Names the object as far as the document does."""
+    kind, metadata = _text(document, "kind"), document.get("metadata") if isinstance(document, dict) else None
+    namespace = _text(metadata, "namespace")
+    if kind in KINDS:
+        namespace = (namespace or "default") if KINDS[kind].namespaced else ""
+    name = _text(metadata, "name") or _text(metadata, "generateName")
+    field = spell_field(finding.steps)
+    return Fault(file=file, kind=kind, namespace=namespace, name=name, field=field, message=finding.message)
+
+
+def _text(document: Any, key: str) -> str:
+    value = document.get(key) if isinstance(document, dict) else None
+    return value if isinstance(value, str) else ""
+
+
+class _Note(NamedTuple):
+    place: Steps  # From the number of the document.
+    fault: Fault
+
+
+class _FileReader:
+    """Lines take a second pass over the file, so they are looked up at the end, and only for faults."""
+
+    def __init__(self, file: str, reading: Reading, names: NameMaker) -> None:
+        self._file, self._reading, self._names = file, reading, names
+        self._errors: list[_Note] = []
+        self._warnings: dict[tuple[str, Finding], _Note] = {}  # A dump may repeat one for thousands of objects.
+        self._repeats: dict[tuple[str, Finding], int] = {}
+
+    def read(self, documents: Iterable[Any]) -> None:
+        for number, document in enumerate(documents):
             try:
-                reading.objects.append(build(kind, document, names))
-            except ValidationError as error:
-                reading.errors.append(Fault(file=file, kind=kind, message=str(error)))
+                self._document(document, (number,))
+            except RecursionError:
+                self._error(document, (number,), Finding((), TOO_DEEP))
 
+    def finish(self, parsed: JsonFile | YamlFile | None) -> None:
+        if not (self._errors or self._warnings):
+            return
+        lines = parsed.lines([note.place for note in (*self._errors, *self._warnings.values())]) if parsed else {}
+        errors = (replace(fault, line=lines.get(place, 0)) for place, fault in self._errors)
+        self._reading.errors += sorted(errors, key=lambda fault: fault.line)
+        for key, (place, fault) in self._warnings.items():
+            others = self._repeats.get(key)
+            message = f"{fault.message} (and {others:,} more like it)" if others else fault.message
+            self._reading.warnings.append(replace(fault, line=lines.get(place, 0), message=message))
 
-def build(kind: str, document: Any, names: NameMaker) -> AnyObject:
-    whole = trim(convert(upgraded(kind, _without_nulls(document)), KINDS[kind]))
-    metadata = replace(
-        whole.metadata,
-        name=whole.metadata.name or names.make(document.get("metadata", {}).get("generateName", "")),
-        namespace=(whole.metadata.namespace or "default") if whole.namespaced else "",
-        annotations=trim_annotations(whole.metadata.annotations, kind),
-    )
-    return replace(whole, metadata=metadata, fault="")
+    def _document(self, document: Any, at: Steps) -> None:
+        if document is None:
+            return
+        if not isinstance(document, dict):
+            self._error(
+                document, at, Finding((), "not a Kubernetes object, which is a map with an apiVersion and a kind")
+            )
+            return
+        kind, version = _text(document, "kind"), _text(document, "apiVersion")
+        if version in VERSIONS.get(kind, ()):
+            whole, errors, warnings = read_object(kind, document, self._names, stored=is_stored(document))
+            if whole is not None:
+                self._reading.objects.append(whole)
+            for finding in errors:
+                self._error(document, at, finding)
+            for finding in warnings:
+                self._warn(document, at, finding)
+        elif kind.endswith("List") and (kind == "List" or "items" in document):
+            self._list(document, at)
+        elif document:
+            self._skip(document, at, why_not_read(kind, version))
 
+    def _list(self, document: Document, at: Steps) -> None:
+        items, kind = document.get("items") or (), document["kind"].removesuffix("List")
+        if not isinstance(items, list | tuple) or not document.keys() <= {"apiVersion", "kind", "metadata", "items"}:
+            self._error(document, at, Finding(("items",), "must be a list, and the only field that holds objects"))
+            return
+        stated = {"kind": kind, "apiVersion": document.get("apiVersion")}  # Once, for all the items of a PodList.
+        for index, item in enumerate(items):
+            self._document(stated | item if kind and isinstance(item, dict) else item, (*at, "items", index))
 
-def _without_nulls(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nulls(each) for key, each in value.items() if each is not None}
-    return [_without_nulls(each) for each in value] if isinstance(value, list) else value
+    def _skip(self, document: Document, at: Steps, why: Finding) -> None:
+        if why.weight is Weight.WARNING:
+            self._warn(document, at, why)
+        elif is_stored(document):
+            self._warn(document, at, why._replace(message=f"{why.message}, so the object is skipped"))
+        else:
+            self._error(document, at, why)
+
+    def _error(self, document: Any, at: Steps, finding: Finding) -> None:
+        self._errors.append(_Note(at + finding.steps, fault_in(document, finding, self._file)))
+
+    def _warn(self, document: Document, at: Steps, finding: Finding) -> None:
+        key = _text(document, "kind"), finding
+        if key not in self._warnings:
+            self._warnings[key] = _Note(at + finding.steps, fault_in(document, finding, self._file))
+        else:
+            self._repeats[key] = self._repeats.get(key, 0) + 1

@@ -1,24 +1,24 @@
 """Drops what has no bearing on scheduling, so that a heartbeat changes nothing and like pods are equal."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from msgspec.structs import replace
 
-from berth.shared.kube import AnyObject
 from berth.shared.kube.meta import Metadata
-from berth.shared.kube.nodes import Node, NodeStatus
+from berth.shared.kube.nodes import NodeStatus
 from berth.shared.kube.pods import (
     Container,
     DownwardFile,
     DownwardSource,
-    Pod,
     PodSpec,
+    PodStatus,
     PodTemplate,
     Port,
     Volume,
     VolumeMount,
 )
-from berth.shared.kube.workloads import Job, JobSet, JobSpec, JobTemplate, PodController
+from berth.shared.kube.workloads import JobSetSpec, JobSpec, JobTemplate, ReplicasSpec
 
 _SCRIPT = "berth.sim/"
 _READ_ANNOTATIONS = (
@@ -35,23 +35,30 @@ _READ_ANNOTATIONS = (
 _POD_CONDITIONS = ("Ready", "DisruptionTarget")
 
 
-def trim(whole: AnyObject) -> AnyObject:
-    """All but its metadata."""
-    match whole:
-        case Pod(spec=spec, status=status):
-            conditions = tuple(each for each in status.conditions if each.type in _POD_CONDITIONS)
-            return replace(whole, spec=trim_pod_spec(spec), status=replace(status, conditions=conditions))
-        case Node(status=status):
+def trim_spec(spec: Any) -> Any:
+    """The spec of any kind."""
+    match spec:
+        case PodSpec():
+            return trim_pod_spec(spec)
+        case JobSpec():
+            return _job_spec(spec)
+        case JobSetSpec():
+            jobs = tuple(replace(job, template=_job_template(job.template)) for job in spec.replicated_jobs)
+            return replace(spec, replicated_jobs=jobs)
+        case ReplicasSpec():
+            return replace(spec, template=_pod_template(spec.template))
+    return spec
+
+
+def trim_status(status: Any) -> Any:
+    """The status of any kind."""
+    match status:
+        case PodStatus():
+            return replace(status, conditions=tuple(each for each in status.conditions if each.type in _POD_CONDITIONS))
+        case NodeStatus():
             conditions = tuple(each for each in status.conditions if each.type == "Ready")
-            return replace(whole, status=NodeStatus(status.allocatable or status.capacity, conditions))
-        case Job():
-            return replace(whole, spec=_job_spec(whole.spec))
-        case JobSet():
-            jobs = tuple(replace(job, template=_job_template(job.template)) for job in whole.spec.replicated_jobs)
-            return replace(whole, spec=replace(whole.spec, replicated_jobs=jobs))
-        case PodController():
-            return replace(whole, spec=replace(whole.spec, template=_pod_template(whole.spec.template)))
-    return whole
+            return NodeStatus(status.allocatable or status.capacity, conditions)
+    return status
 
 
 def trim_annotations(annotations: dict[str, str], kind: str = "") -> dict[str, str]:
@@ -96,6 +103,9 @@ def trim_pod_spec(spec: PodSpec) -> PodSpec:
         containers=tuple(map(trimmed, spec.containers)),
         init_containers=tuple(map(trimmed, spec.init_containers)),
         volumes=volumes,
+        topology_spread_constraints=tuple(
+            each for each in spec.topology_spread_constraints if each.when_unsatisfiable != "ScheduleAnyway"
+        ),
     )
 
 
@@ -107,6 +117,6 @@ def _host_ports(ports: Iterable[Port], host_network: bool) -> tuple[Port, ...]:
 
 def _volume(volume: Volume) -> Volume | None:
     if volume.persistent_volume_claim:
-        return volume
+        return Volume(volume.name, persistent_volume_claim=volume.persistent_volume_claim)
     files = tuple(DownwardFile(path, reference) for path, reference in volume.resource_files().items())
     return Volume(volume.name, downward_api=DownwardSource(files)) if files else None

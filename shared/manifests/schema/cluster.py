@@ -1,0 +1,140 @@
+"""Nodes, and the objects that change what a pod costs, how it ranks or where it may go."""
+
+from itertools import combinations
+
+from berth.shared.manifests.schema.meta import LABEL_SELECTOR, whole_object
+from berth.shared.manifests.schema.placement import TOLERATION, node_selector, taint
+from berth.shared.manifests.schema.pods import PREEMPTION_POLICY
+from berth.shared.manifests.schema.resources import QUANTITIES, whole_units
+from berth.shared.manifests.schema.rules import (
+    BOOLEAN,
+    INT32,
+    QUANTITY,
+    TEXT,
+    Document,
+    Finding,
+    Findings,
+    ListOf,
+    MapOf,
+    Record,
+    Weight,
+    one_of,
+    repeats,
+)
+from berth.shared.manifests.schema.words import DNS_LABEL, LABEL_KEY, LABELS
+from berth.shared.quantity import parse
+
+_HIGHEST_USER_PRIORITY = 1_000_000_000
+
+
+def _distinct_taints(spec: Document) -> Findings:
+    taints = enumerate(spec.get("taints", ()))
+    return repeats((("taints", index), f"{each['key']}:{each['effect']}") for index, each in taints)
+
+
+_ROOM = MapOf(TEXT, QUANTITY, whole_units)
+_CONDITION = Record({"type": TEXT, "status": TEXT}, unchecked=None)
+NODE = whole_object(
+    {
+        "spec": Record(
+            {"unschedulable": BOOLEAN, "taints": ListOf(taint())},
+            _distinct_taints,
+            unchecked="podCIDR podCIDRs providerID configSource externalID",
+        ),
+        "status": Record(
+            {"capacity": _ROOM, "allocatable": _ROOM, "conditions": ListOf(_CONDITION)},
+            unchecked="""phase addresses daemonEndpoints nodeInfo images volumesInUse volumesAttached config
+                runtimeHandlers features declaredFeatures""",
+        ),
+    }
+)
+
+NAMESPACE = whole_object({}, name=DNS_LABEL, unchecked="spec status")
+
+_ASCENDING = ("min", "defaultRequest", "default", "max")
+
+
+def _limit(limit: Document) -> Findings:
+    for lower, higher in combinations(_ASCENDING, 2):
+        for resource, value in limit.get(lower, {}).items():
+            if parse(value) > parse(bound := limit.get(higher, {}).get(resource, value)):
+                yield Finding((lower, resource), f"must be at most the {higher}, {bound}")
+    for resource, ratio in limit.get("maxLimitRequestRatio", {}).items():
+        if parse(ratio) < 1:
+            yield Finding(("maxLimitRequestRatio", resource), "must be at least 1")
+    for field in "default", "defaultRequest":
+        if limit["type"] == "Pod" and limit.get(field):
+            yield Finding((field,), "cannot be set for the type Pod")
+
+
+_LIMIT = Record(
+    {"type": one_of("Container", "Pod", "PersistentVolumeClaim")}
+    | dict.fromkeys((*_ASCENDING, "maxLimitRequestRatio"), MapOf(LABEL_KEY, QUANTITY)),
+    _limit,
+    required=("type",),
+)
+LIMIT_RANGE = whole_object({"spec": Record({"limits": ListOf(_LIMIT, unique="type")})})
+
+RUNTIME_CLASS = whole_object(
+    {
+        "handler": DNS_LABEL,
+        "overhead": Record({"podFixed": QUANTITIES}),
+        "scheduling": Record({"nodeSelector": LABELS, "tolerations": ListOf(TOLERATION)}),
+    },
+    formally_required=("handler",),
+)
+
+
+def _user_priority(priority: Document) -> Findings:
+    if priority.get("value", 0) > _HIGHEST_USER_PRIORITY and not priority["metadata"]["name"].startswith("system-"):
+        yield Finding(("value",), f"must be at most {_HIGHEST_USER_PRIORITY}", Weight.FORMAL)
+
+
+PRIORITY_CLASS = whole_object(
+    {"value": INT32, "globalDefault": BOOLEAN, "preemptionPolicy": PREEMPTION_POLICY},
+    _user_priority,
+    unchecked="description",
+)
+
+
+def _one_bound(budget: Document) -> Findings:
+    if "minAvailable" in budget and "maxUnavailable" in budget:
+        yield Finding(("maxUnavailable",), "cannot be combined with minAvailable")
+
+
+DISRUPTION_BUDGET = whole_object(
+    {
+        "spec": Record(
+            {"selector": LABEL_SELECTOR}, _one_bound, unchecked="minAvailable maxUnavailable unhealthyPodEvictionPolicy"
+        )
+    },
+    name=TEXT,
+)
+
+VOLUME = whole_object(
+    {
+        "spec": Record(
+            {"nodeAffinity": Record({"required": node_selector()})},
+            unchecked="""accessModes capacity claimRef mountOptions persistentVolumeReclaimPolicy storageClassName
+                volumeAttributesClassName volumeMode awsElasticBlockStore azureDisk azureFile cephfs cinder csi fc
+                flexVolume flocker gcePersistentDisk glusterfs hostPath iscsi local nfs photonPersistentDisk
+                portworxVolume quobyte rbd scaleIO storageos vsphereVolume""",
+        )
+    }
+)
+VOLUME_CLAIM = whole_object(
+    {
+        "spec": Record(
+            {"volumeName": TEXT, "storageClassName": TEXT.even_if_blank()},
+            unchecked="accessModes selector resources volumeMode dataSource dataSourceRef volumeAttributesClassName",
+        )
+    }
+)
+_TOPOLOGY_LABEL = Record({"key": LABEL_KEY, "values": ListOf(TEXT, least=1)}, required=("key", "values"))
+STORAGE_CLASS = whole_object(
+    {
+        "volumeBindingMode": one_of("Immediate", "WaitForFirstConsumer"),
+        "allowedTopologies": ListOf(Record({"matchLabelExpressions": ListOf(_TOPOLOGY_LABEL, unique="key")})),
+    },
+    unchecked="provisioner parameters reclaimPolicy mountOptions allowVolumeExpansion",
+)
