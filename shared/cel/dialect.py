@@ -16,6 +16,7 @@ Signatures = dict[str, Callable[..., Any] | None]
 """By `receiver.name(parameters) result`."""
 
 _EXTENSIONS = ("bindings", "lists", "optional", "sets", "strings", "two-var-comprehensions")
+_SCALARS = ("bool", "bytes", "double", "duration", "int", "opaque", "string", "timestamp", "uint")
 _ORDERINGS = ("_<_", "_<=_", "_>_", "_>=_")
 _MARK = "\uffff"  # A noncharacter, with which RE2 brackets its matches.
 _TYPES = {
@@ -47,7 +48,7 @@ def find_all(text: str, pattern: str, limit: int = -1) -> list[str]:
 @cache
 def _marker() -> cel.Expression:
     variables = dict.fromkeys(("text", "pattern", "marks"), cel.Type.STRING)
-    return cel.NewEnv(POOL, _config(["regex"]), variables).compile("regex.replace(text, pattern, marks)")
+    return cel.NewEnv(POOL, _config(["optional", "regex"]), variables).compile("regex.replace(text, pattern, marks)")
 
 
 def _accepts(parse: Callable[..., Any]) -> Callable[..., bool]:
@@ -62,7 +63,19 @@ def _accepts(parse: Callable[..., Any]) -> Callable[..., bool]:
 
 
 def _positions(items: list[Any], wanted: Any) -> list[int]:
-    return [position for position, item in enumerate(items) if values.equal(item, wanted)] or [-1]
+    is_bool = isinstance(wanted, bool)
+    return [index for index, item in enumerate(items) if item == wanted and isinstance(item, bool) == is_bool] or [-1]
+
+
+def _find_from(text: str, wanted: str, offset: int = 0) -> int:
+    if not 0 <= offset <= len(text):
+        raise IndexError(f"index out of range: {offset}")
+    return text.find(wanted, offset)
+
+
+def _find_back_from(text: str, wanted: str, offset: int) -> int:
+    _find_from(text, wanted, offset)
+    return text.rfind(wanted, 0, offset + len(wanted))
 
 
 def _contains_cidr(outer: Any, inner: Any) -> bool:
@@ -108,8 +121,13 @@ _FUNCTIONS: Signatures = {
     "list.sum() dyn": lambda items: sum(items[1:], items[0]) if items else 0,
     "list.min() dyn": min,
     "list.max() dyn": max,
-    "list.@indexOf(dyn) int": lambda items, wanted: _positions(items, wanted)[0],
-    "list.@lastIndexOf(dyn) int": lambda items, wanted: _positions(items, wanted)[-1],
+    # The library will not let its own indexOf take lists as well, so a selector's calls are sent to these.
+    **{f"list.indexOf_({each}) int": lambda items, wanted: _positions(items, wanted)[0] for each in _SCALARS},
+    **{f"list.lastIndexOf_({each}) int": lambda items, wanted: _positions(items, wanted)[-1] for each in _SCALARS},
+    "string.indexOf_(string) int": _find_from,
+    "string.indexOf_(string,int) int": _find_from,
+    "string.lastIndexOf_(string) int": str.rfind,
+    "string.lastIndexOf_(string,int) int": _find_back_from,
     "ip(string) opaque": values.ip,
     "isIP(string) bool": _accepts(values.ip),
     "ip.isCanonical(string) bool": lambda spelling: values.ip(spelling).text == spelling,
@@ -136,9 +154,10 @@ _FUNCTIONS: Signatures = {
     "opaque.getPort() string": lambda url: str(url_parts(url).port or ""),
     "opaque.getEscapedPath() string": lambda url: quote(url_parts(url).path, safe="/%!$&'()*+,;=:@"),
     "opaque.getQuery() map": lambda url: parse_qs(url_parts(url).query, keep_blank_values=True),
-    "@equal(dyn,dyn) bool": values.equal,
-    "@insert(map,dyn,dyn) map": lambda entries, key, value: {**entries, key: value},
-    "@insert(map,map) map": lambda entries, more: {**entries, **more},
+}
+_FOR_REWRITES: Signatures = {
+    "equal(opaque,opaque) bool": lambda left, right: left.text == values.text_of(right, left.kind),
+    "merge(map,map) map": lambda entries, more: {**entries, **more},
 }
 
 
@@ -167,7 +186,7 @@ def _config(extensions: Iterable[str], without: Iterable[str] = ()) -> cel.EnvCo
 @cache
 def checker() -> cel.Env:
     """Checks types as Kubernetes does. It runs nothing, which leaves it free to declare the orderings anew."""
-    ordered = [(each, each) for each in ("bool", "bytes", "double", "duration", "int", "string", "timestamp", "uint")]
+    ordered = [(each, each) for each in _SCALARS if each != "opaque"]
     ordered += permutations(("double", "int", "uint"), 2)
     orderings: Signatures = {f"{name}({left},{right}) bool": None for name in _ORDERINGS for left, right in ordered}
     capacity = cel.Type.Map(cel.Type.STRING, cel.Type.Map(cel.Type.STRING, _TYPES["opaque"]))
@@ -177,5 +196,6 @@ def checker() -> cel.Env:
 
 @cache
 def runner() -> cel.Env:
-    variables = dict.fromkeys(("device", "device.capacity"), _TYPES["map"])
-    return cel.NewEnv(POOL, _config(_EXTENSIONS), variables, functions=_declare(_FUNCTIONS))
+    """`X` and `Y` are the blanks of the templates that selectors are rewritten with."""
+    variables = {"device": _TYPES["map"], "X": _TYPES["dyn"], "Y": _TYPES["dyn"]}
+    return cel.NewEnv(POOL, _config(_EXTENSIONS), variables, functions=_declare(_FUNCTIONS | _FOR_REWRITES))

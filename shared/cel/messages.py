@@ -12,9 +12,8 @@ _FIELDS = {
     "Opaque": "string kind 1, string text 2",
     "Device": "string driver 1, bool allowMultipleAllocations 2, map Domain attributes 3, map Domain capacity 4",
     "Envelope": "string type_url 1, Checked checked 2",
-    "Checked": "map Typed types 3, Expr root 4",
-    "Type": "Empty dyn 1, int32 primitive 3, MapType map 7, string message 9",
-    "MapType": "Type value 2",
+    "Checked": "repeated Empty references 2, map Typed types 3, Expr root 4",
+    "Type": "Empty dyn 1, int32 primitive 3",
     "Empty": "",
     "Expr": "int64 id 2, Constant constant 3, Ident ident 4, Select select 5, Call call 6, List list 7, Map map 8, "
     "Loop loop 9",
@@ -83,3 +82,12 @@ def children(node: Any) -> list[Any]:
     if node.HasField("loop"):
         return [node.loop.over, node.loop.start, node.loop.condition, node.loop.step, node.loop.result]
     return [*node.list.elements, *(part for entry in node.map.entries for part in (entry.key, entry.value))]
+
+
+def is_binding(node: Any) -> bool:
+    """`cel.bind(total, start, result)`, which is a loop over nothing."""
+    return bool(node.loop.item == "#unused")
+
+
+def is_constant_text(node: Any) -> bool:
+    return bool(node.constant.HasField("text"))

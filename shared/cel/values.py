@@ -70,15 +70,6 @@ def compare(left: Any, right: Any) -> int:
     return int((rank(left) > rank(right)) - (rank(left) < rank(right)))
 
 
-def equal(left: Any, right: Any) -> bool:
-    """In Kubernetes it is an error to compare one of these values, on the left, with one of another type."""
-    if isinstance(left, Opaque) and right is not None:
-        if not isinstance(right, Opaque):
-            raise TypeError(f"no such overload: a {left.kind} can only be compared with a {left.kind}")
-        return bool(left.text == text_of(right, left.kind))
-    return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)
-
-
 def ip(spelling: str) -> Any:
     parsed = ip_address(spelling)
     if isinstance(parsed, IPv6Address) and (parsed.scope_id or parsed.ipv4_mapped):

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple, TypeVar
 
-from msgspec import msgpack
+from msgspec import json
 from msgspec.structs import replace
 
 from berth.shared.events.devices import ClaimGrant, DeviceGrant
@@ -18,7 +18,7 @@ Amounts = tuple[tuple[str, int], ...]
 Outer = TypeVar("Outer", bound=Hashable)
 Inner = TypeVar("Inner", bound=Hashable)
 
-_encode = msgpack.Encoder(order="deterministic").encode
+_encode = json.Encoder(order="deterministic").encode
 
 
 class Draw(NamedTuple):
@@ -60,7 +60,7 @@ class Holdings:
     def granted(self, claim: Key) -> ClaimGrant | None:
         """What gangs hold through a claim that they name."""
         grants = self._by_claim.get(claim)
-        return msgpack.decode(min(grants), type=ClaimGrant) if grants else None
+        return json.decode(min(grants), type=ClaimGrant) if grants else None
 
     def users(self, claim: Key) -> int:
         return self._by_claim[claim].total() if claim in self._by_claim else 0
