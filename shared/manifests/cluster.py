@@ -14,7 +14,7 @@ from berth.shared.manifests.faults import Fault
 from berth.shared.manifests.names import NameMaker
 from berth.shared.manifests.objects import read_object
 from berth.shared.manifests.reading import fault_in
-from berth.shared.manifests.trim import trim_annotations, trim_pod_spec, trim_status
+from berth.shared.manifests.trim import trim_annotations, trim_pod_spec, trim_spec, trim_status
 
 _INSTRUCTIONS = ("berth", "kueue.", "alpha.jobset.", "scheduling.")
 _MOST_REMEMBERED = 4096
@@ -72,7 +72,7 @@ def _slice(raw: bytes) -> tuple[AnyObject, bytes]:
     counters = [each.counters for each in whole.spec.shared_counters]
     devices = [(each.capacity, [used.counters for used in each.consumes_counters]) for each in whole.spec.devices]
     traits = b"" if b'"basic"' in raw else json.encode((counters, devices, b'"bind' in raw))
-    return replace(whole, metadata=_trimmed(whole.metadata)), traits
+    return ResourceSlice(_trimmed(whole.metadata), "", trim_spec(whole.spec)), traits
 
 
 _SHORTCUTS = {"Pod": _pod, "ResourceSlice": _slice}

@@ -31,7 +31,7 @@ def as_document(whole: AnyObject) -> Document:
 def is_stored(document: Document) -> bool:
     """Whether it came from an API server."""
     metadata = document.get("metadata")
-    return isinstance(metadata, dict) and bool(metadata.get("uid"))
+    return isinstance(metadata, dict) and isinstance(uid := metadata.get("uid"), str) and uid != ""
 
 
 def read_object(kind: str, document: Document, names: NameMaker, *, stored: bool) -> Verdict:

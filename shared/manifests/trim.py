@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from berth.shared.kube.dra import Attribute, Device, ResourceSliceSpec
 from berth.shared.kube.meta import Metadata
 from berth.shared.kube.nodes import NodeStatus
 from berth.shared.kube.pods import (
@@ -32,6 +33,7 @@ _READ_ANNOTATIONS = (
     "storageclass.kubernetes.io/is-default-class",
     "volume.kubernetes.io/selected-node",
 )
+_NO_VALUE = Attribute()  # What is left of a type of attribute that Berth lacks.
 _POD_CONDITIONS = ("Ready", "DisruptionTarget")
 
 
@@ -47,7 +49,13 @@ def trim_spec(spec: Any) -> Any:
             return replace(spec, replicated_jobs=jobs)
         case ReplicasSpec():
             return replace(spec, template=_pod_template(spec.template))
+        case ResourceSliceSpec() if any(_NO_VALUE in each.attributes.values() for each in spec.devices):
+            return replace(spec, devices=tuple(map(_with_known_attributes, spec.devices)))
     return spec
+
+
+def _with_known_attributes(device: Device) -> Device:
+    return replace(device, attributes={name: each for name, each in device.attributes.items() if each != _NO_VALUE})
 
 
 def trim_status(status: Any) -> Any:

@@ -1,5 +1,6 @@
 """Nodes, and the objects that change what a pod costs, how it ranks or where it may go."""
 
+from functools import lru_cache
 from itertools import combinations
 
 from berth.shared.manifests.schema.meta import LABEL_SELECTOR, whole_object
@@ -20,10 +21,12 @@ from berth.shared.manifests.schema.rules import (
     Weight,
     one_of,
     repeats,
+    suggestion,
 )
 from berth.shared.manifests.schema.words import DNS_LABEL, LABEL_KEY, LABELS
 from berth.shared.quantity import parse
 
+_STANDARD_ROOM = ("cpu", "memory", "ephemeral-storage", "pods")
 _HIGHEST_USER_PRIORITY = 1_000_000_000
 
 
@@ -32,7 +35,19 @@ def _distinct_taints(spec: Document) -> Findings:
     return repeats((("taints", index), f"{each['key']}:{each['effect']}") for index, each in taints)
 
 
-_ROOM = MapOf(TEXT, QUANTITY, whole_units)
+def _spelt_as_pods_do(room: Document) -> Findings:
+    """An API server takes any name here, and the node would then seem to lack the resource."""
+    for resource in room:
+        if resource not in _STANDARD_ROOM and "/" not in resource and (hint := _close_to_standard(resource)):
+            yield Finding((resource,), f"no pod can ask for this resource{hint}", Weight.WARNING)
+
+
+@lru_cache(maxsize=256)
+def _close_to_standard(resource: str) -> str:
+    return suggestion(resource, _STANDARD_ROOM, cutoff=0.8)
+
+
+_ROOM = MapOf(TEXT, QUANTITY, whole_units, _spelt_as_pods_do)
 _CONDITION = Record({"type": TEXT, "status": TEXT}, unchecked=None)
 NODE = whole_object(
     {

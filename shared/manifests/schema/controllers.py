@@ -7,16 +7,26 @@ from berth.shared.manifests.schema.annotations import misplaced_pod_annotations
 from berth.shared.manifests.schema.jobs import within_limits
 from berth.shared.manifests.schema.meta import LABEL_SELECTOR, whole_object
 from berth.shared.manifests.schema.pods import POD_TEMPLATE
-from berth.shared.manifests.schema.rules import COUNT, Document, Finding, Findings, Record, Rule, Unsupported, under
+from berth.shared.manifests.schema.rules import (
+    COUNT,
+    Document,
+    Finding,
+    Findings,
+    Record,
+    Rule,
+    Unsupported,
+    Weight,
+    under,
+)
 from berth.shared.manifests.schema.volumes import CLAIM_TEMPLATES, UNMADE_CLAIMS, claim_names, mounts_exist
 
 
 def _selects_own_pods(spec: Document) -> Findings:
-    selector = convert(spec["selector"], LabelSelector)
+    selector = convert(spec.get("selector", {}), LabelSelector)
     if selector == LabelSelector():
-        yield Finding(("selector",), "must not be empty")
+        yield Finding(("selector",), "is required, and must not be empty", Weight.FORMAL)
     elif not selector.matches(spec["template"].get("metadata", {}).get("labels", {})):
-        yield Finding(("template", "metadata", "labels"), "must match the selector")
+        yield Finding(("template", "metadata", "labels"), "must match the selector", Weight.FORMAL)
 
 
 def _lasting_pods(spec: Document) -> Findings:
@@ -35,7 +45,7 @@ def _controller(unchecked: str, **fields: Rule) -> Record:
         _selects_own_pods,
         _lasting_pods,
         unchecked=f"minReadySeconds {unchecked}",
-        required=("selector", "template"),
+        required=("template",),
     )
     return whole_object({"spec": spec}, misplaced_pod_annotations)
 

@@ -29,6 +29,7 @@ from berth.shared.manifests.schema.rules import (
     Rule,
     Text,
     Unsupported,
+    Weight,
     either,
     one_of,
     quoted,
@@ -53,9 +54,9 @@ _PRERELEASE = f"(?:{_NUMBER}|[0-9]*[A-Za-z-][0-9A-Za-z-]*)"
 _SEMVER = (
     rf"{_NUMBER}\.{_NUMBER}\.{_NUMBER}(?:-{_PRERELEASE}(?:\.{_PRERELEASE})*)?(?:\+[0-9A-Za-z-]+(?:\.[0-9A-Za-z-]+)*)?"
 )
+_LISTS = ("ints", "bools", "strings", "versions")
 _NODE_CHOICES = ("nodeName", "nodeSelector", "allNodes")
 _NODES = {"nodeName": DNS_NAME, "nodeSelector": node_selector(most_terms=1), "allNodes": BOOLEAN}
-_NO_BINDING_CONDITIONS = Unsupported("ignored: Berth has no binding conditions, and binds without waiting for them")
 
 
 def _expression_fault(expression: str) -> str | None:
@@ -139,19 +140,27 @@ _ATTRIBUTE = Record(
         "bool": BOOLEAN,
         "string": Text(lambda text: "is longer than 64 bytes" if len(text.encode()) > 64 else None).even_if_blank(),
         "version": spelt(_SEMVER, 64, "a semantic version, such as 1.2.3").even_if_blank(),
-    },
-    exactly_one=("int", "bool", "string", "version"),
-    hints=dict.fromkeys(("ints", "bools", "strings", "versions"), "Berth has no list attributes"),
+    }
+    | dict.fromkeys(_LISTS, Unsupported("ignored: Berth has no list attributes")),
+    exactly_one=("int", "bool", "string", "version", *_LISTS),
 )
 _VALUE = {"value": Quantity(signed=True)}
 _VALID_RANGE = Record(dict.fromkeys(("min", "max", "step"), QUANTITY), _valid_range, required=("min",))
 _REQUEST_POLICY = Record(
     {"default": QUANTITY, "validValues": ListOf(QUANTITY, most=10), "validRange": _VALID_RANGE}, _request_policy
 )
-_COUNTERS = MapOf(DNS_LABEL, Record(_VALUE))
+
+
+def _not_empty(counters: Document) -> Findings:
+    if not counters:
+        yield Finding((), "must not be empty", Weight.FORMAL)
+
+
+_COUNTERS = MapOf(DNS_LABEL, Record(_VALUE), _not_empty)
 _CONSUMPTION = Record(
     {"counterSet": DNS_LABEL, "counters": _COUNTERS, "compatibilityGroups": ListOf(TEXT, unique=True)},
-    required=("counterSet", "counters"),
+    required=("counterSet",),
+    formally_required=("counters",),
 )
 
 
@@ -172,7 +181,7 @@ _DEVICE = Record(
         "taints": ListOf(taint(DEVICE_EFFECT), most=16),
         "allowMultipleAllocations": BOOLEAN,
         "bindsToNode": Unsupported("ignored: Berth does not limit an allocation to the node that it was made for"),
-        "bindingConditions": _NO_BINDING_CONDITIONS,
+        "bindingConditions": Unsupported("ignored: Berth has no binding conditions, and does not wait for them"),
         "bindingFailureConditions": ANYTHING,
         "nodeAllocatableResourceMappings": Unsupported("ignored: Berth does not charge devices to a node's resources"),
         **_NODES,
@@ -200,7 +209,7 @@ _POOL = Record(
     {"name": POOL_NAME, "generation": Integer(0, 2**63 - 1), "resourceSliceCount": Integer(1, 2**63 - 1)},
     required=("name", "resourceSliceCount"),
 )
-_COUNTER_SET = Record({"name": DNS_LABEL, "counters": _COUNTERS}, required=("name", "counters"))
+_COUNTER_SET = Record({"name": DNS_LABEL, "counters": _COUNTERS}, required=("name",), formally_required=("counters",))
 RESOURCE_SLICE = whole_object(
     {
         "spec": Record(

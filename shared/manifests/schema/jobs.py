@@ -33,12 +33,11 @@ _INDEX_RUN = re.compile("([0-9]{1,10})(?:-([0-9]{1,10}))?")
 
 def pods_at_once(spec: Document) -> int:
     parallelism: int = spec.get("parallelism", 1)
-    completions: int = spec.get("completions", parallelism)
-    return min(parallelism, completions)
+    return min(parallelism, completions_of(spec))
 
 
 def completions_of(spec: Document) -> int:
-    completions: int = spec.get("completions", spec.get("parallelism", 1))
+    completions: int = spec["completions"] if "completions" in spec else spec.get("parallelism", 1)
     return completions
 
 

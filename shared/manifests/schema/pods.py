@@ -35,19 +35,19 @@ from berth.shared.manifests.schema.words import DNS_LABEL, DNS_NAME, LABEL_KEY, 
 PREEMPTION_POLICY = one_of("PreemptLowerPriority", "Never").even_if_blank()
 _RESTART_POLICY = one_of("Always", "OnFailure", "Never")
 _SIDECAR_ONLY = ("lifecycle", "livenessProbe", "readinessProbe", "startupProbe")
-_OTHER_SOURCES = ("fieldRef", "configMapKeyRef", "secretKeyRef", "fileKeyRef")
 _NO_POD_GROUPS = Unsupported("ignored: Berth has no scheduling.k8s.io pod groups, but places a Job's pods as a gang")
 
 
 def _one_value(variable: Document) -> Findings:
     if "value" in variable and "valueFrom" in variable:
-        yield Finding(("valueFrom",), "cannot be combined with value")
+        yield Finding(("valueFrom",), "cannot be combined with value", Weight.FORMAL)
+    elif "valueFrom" in variable and len(variable["valueFrom"]) != 1:
+        yield Finding(("valueFrom",), "must have exactly one source", Weight.FORMAL)
 
 
 _VARIABLE_SOURCE = Record(
     {"resourceFieldRef": resource_reference()},
-    unchecked=" ".join(_OTHER_SOURCES),
-    exactly_one=("resourceFieldRef", *_OTHER_SOURCES),
+    unchecked="fieldRef configMapKeyRef secretKeyRef fileKeyRef",
 )
 _VARIABLE = Record({"name": TEXT, "value": TEXT, "valueFrom": _VARIABLE_SOURCE}, _one_value, required=("name",))
 _PORT = Record(
