@@ -71,7 +71,7 @@ def _slice(raw: bytes) -> tuple[AnyObject, bytes]:
     whole = _decode_slice(raw)
     counters = [each.counters for each in whole.spec.shared_counters]
     devices = [(each.capacity, [used.counters for used in each.consumes_counters]) for each in whole.spec.devices]
-    traits = b"" if b'"basic"' in raw else json.encode((counters, devices, b'"bind' in raw))
+    traits = b"" if b'"basic"' in raw else json.encode((counters, devices, b'"bindingConditions"' in raw))
     return ResourceSlice(_trimmed(whole.metadata), "", trim_spec(whole.spec)), traits
 
 

@@ -3,5 +3,7 @@
 MAX_FILE_BYTES = 512 * 2**20
 MAX_NESTING = 100
 MAX_ALIASED_BYTES = 128 * 2**20
+FREE_ALIASED_BYTES = 4 * 2**20  # Beyond this, aliases may add only so many times the size of their file.
+MAX_ALIAS_GROWTH = 300
 MAX_PODS_AT_ONCE = 1_000_000
 MAX_COMPLETIONS = 10_000_000

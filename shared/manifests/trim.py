@@ -30,6 +30,7 @@ _READ_ANNOTATIONS = (
     "alpha.jobset.sigs.k8s.io/",
     "batch.kubernetes.io/job-completion-index",
     "kubernetes.io/config.mirror",
+    "resource.kubernetes.io/pod-claim-name",
     "storageclass.kubernetes.io/is-default-class",
     "volume.kubernetes.io/selected-node",
 )

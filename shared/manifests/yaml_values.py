@@ -11,7 +11,7 @@ import yaml
 from yaml import AliasEvent, DocumentStartEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
 
 from berth.shared.manifests.faults import Steps, Unreadable
-from berth.shared.manifests.limits import MAX_ALIASED_BYTES, MAX_NESTING
+from berth.shared.manifests.limits import FREE_ALIASED_BYTES, MAX_ALIAS_GROWTH, MAX_ALIASED_BYTES, MAX_NESTING
 
 _WORDS: dict[str, Any] = {
     **dict.fromkeys(("y", "Y", "yes", "Yes", "YES", "true", "True", "TRUE", "on", "On", "ON"), True),
@@ -53,6 +53,7 @@ class _Builder:
         self._anchors: dict[str, _Anchored] = {}
         self._size = 0  # Of everything so far, with its aliases written out.
         self._aliased = 0
+        self._most_aliased = min(MAX_ALIASED_BYTES, FREE_ALIASED_BYTES + MAX_ALIAS_GROWTH * len(data))
 
     def documents(self) -> Iterator[Any]:
         while event := self._next():
@@ -84,8 +85,8 @@ class _Builder:
         value, size = self._anchors[event.anchor]
         self._size += size
         self._aliased += size
-        if self._aliased > MAX_ALIASED_BYTES:
-            raise _unreadable(event, f"aliases expand beyond the limit of {MAX_ALIASED_BYTES >> 20} MiB")
+        if self._aliased > self._most_aliased:
+            raise _unreadable(event, f"aliases expand beyond the limit of {self._most_aliased >> 20} MiB for this file")
         return value
 
     def _sequence(self, depth: int) -> list[Any]:
