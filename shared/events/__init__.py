@@ -15,7 +15,6 @@ Event = (
     | facts.ArrivalScheduled
     | facts.DeletionScheduled
     | facts.SelectorRefused
-    | facts.RequestAccepted
     | facts.InputAcknowledged
     | inventory.NodeCached
     | inventory.NodeRemoved

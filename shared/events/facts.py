@@ -55,11 +55,5 @@ class SelectorRefused(BaseEvent, frozen=True, tag="selector.refused"):
     reason: str
 
 
-class RequestAccepted(BaseEvent, frozen=True, tag="request.accepted"):
-    """The facts just before this came from a request that its client named, so a retry of it is known."""
-
-    digest: str  # Of that name and the request's body.
-
-
 class InputAcknowledged(BaseEvent, frozen=True, tag="input.acknowledged"):
     """A service has nothing to say about its input, and says so for allocation's sake."""
