@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from berth.cli.terminal import note
-from berth.cli.wording import counted
 from berth.shared import manifests
 from berth.shared.config import Config
 from berth.shared.errors import BadInput
 from berth.shared.kube import AnyObject
+from berth.shared.wording import counted
 
 
 def read_objects(files: Sequence[str], salt: str = "") -> list[AnyObject]:

@@ -4,13 +4,13 @@ from collections import Counter
 from statistics import median
 
 from berth.cli.terminal import one_line, say, table
-from berth.cli.wording import counted, listed, pairs, seconds, titled
 from berth.services.gateway.view import View
 from berth.services.gateway.work import quantities, workload_row
 from berth.shared.client.rows import WorkloadRow
 from berth.shared.clock import SECOND, Duration, spell_duration
 from berth.shared.kube.meta import key_of
 from berth.shared.quantity import Amounts
+from berth.shared.wording import counted, listed, pairs, seconds, titled
 
 _MOST_ROWS = 20
 _HOUR = 3600 * SECOND

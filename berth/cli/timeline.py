@@ -5,7 +5,6 @@ from itertools import islice
 from typing import NamedTuple
 
 from berth.cli.terminal import one_line, say
-from berth.cli.wording import counted, listed, pairs, titled
 from berth.services.gateway.records import Slots
 from berth.services.gateway.view import View
 from berth.services.gateway.work import quantities
@@ -17,6 +16,7 @@ from berth.shared.events.edge import PodsEnded, PodsReady, PodsStarted
 from berth.shared.events.inventory import NodeCached, NodeRemoved
 from berth.shared.events.orchestration import WorkloadChanged
 from berth.shared.kube.meta import key_of
+from berth.shared.wording import counted, listed, pairs, titled
 
 _WIDEST_SUBJECT = 40
 

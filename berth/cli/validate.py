@@ -5,8 +5,8 @@ import gc
 from berth.cli.options import ConfigFile, Files, Output
 from berth.cli.output import print_document
 from berth.cli.terminal import say
-from berth.cli.wording import counted
 from berth.shared.errors import BadInput
+from berth.shared.wording import counted
 
 
 def validate(*, files: Files, config: ConfigFile = None, output: Output = "table") -> int:
