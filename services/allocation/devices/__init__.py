@@ -2,6 +2,7 @@
 
 from berth.services.allocation.devices.allocator import Devices
 from berth.services.allocation.devices.demand import Demand
+from berth.services.allocation.devices.outlook import Outlook
 from berth.services.allocation.devices.solver import Offer
 
-__all__ = ["Demand", "Devices", "Offer"]
+__all__ = ["Demand", "Devices", "Offer", "Outlook"]

@@ -12,6 +12,7 @@ from berth.services.allocation.devices.grants import grants
 from berth.services.allocation.devices.holdings import Holdings
 from berth.services.allocation.devices.lookup import Lookup
 from berth.services.allocation.devices.memo import Memo
+from berth.services.allocation.devices.outlook import Outlook
 from berth.services.allocation.devices.solver import NO_DEVICES, Offer, Outcomes, Site, Solver
 from berth.shared.clock import Instant
 from berth.shared.events import Event
@@ -42,6 +43,7 @@ class Devices:
         self._catalogue = Catalogue(self._holdings)
         self._claims = Claims(self._catalogue, self._holdings)
         self._lookup = Lookup(self._claims)
+        self._mark = -1
         self._uids: dict[Key, str] = {}
         self._solvers: Memo[Hashable, Solver] = Memo(2**12)
         self._outcomes: Outcomes = Memo(2**16)
@@ -64,7 +66,12 @@ class Devices:
 
     def changes(self) -> set[str] | None:
         """The nodes whose offers may have changed since the last call, or None for all."""
-        return self._catalogue.changes()
+        self._mark, changed = self.changes_after(self._mark)
+        return changed
+
+    def changes_after(self, mark: int) -> tuple[int, set[str] | None]:
+        """The same for other readers, each of which passes back the mark that it was last given, or -1 at first."""
+        return self._catalogue.changes_after(mark)
 
     def demand(
         self, namespace: str, claims: tuple[PodClaim, ...], requests: Amounts, pods: tuple[str, ...] = ()
@@ -113,6 +120,17 @@ class Devices:
     def holders(self, demand: Demand, node: str) -> set[GangId]:
         """The gangs whose leaving could free devices for it."""
         return refusals.holders(self._site(demand, node)[1]) - self._claims.objects.keys()
+
+    def prospects(self, outlook: Outlook, node: str, taking: Demand | None = None) -> int:
+        """The row of the outlook's table for the node as it is, or as it would be with one more pod."""
+        stocks = {shelf: shelf.stocks for shelf in self._catalogue.shelves(node)}
+        if taking:
+            solver, site = self._site(taking, node)
+            found = solver.solve(site.problem, site.stocks)
+            left = site.stocks if isinstance(found, Obstacle) else found.stocks
+            for shelf in site.shelves:
+                stocks[shelf], left = left[: len(shelf.units)], left[len(shelf.units) :]
+        return outlook.row(stocks)
 
     def of_bound_pod(self, namespace: str, claims: tuple[PodClaim, ...], node: str) -> SlotDevices:
         """What the cluster has given it. That is a fact, so it is not checked against the node."""

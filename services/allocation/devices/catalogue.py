@@ -1,7 +1,7 @@
 """ResourceSlices, gathered into pools, and the nodes that reach them."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,9 @@ from berth.shared.kube.meta import Labels
 from berth.shared.kube.nodes import NodeSelector
 
 Reach = Device | ResourceSliceSpec
+
+RECENT_CHANGES = 2**16
+"""A reader that is further behind is told that all nodes have changed."""
 
 
 def _reaches(reach: Reach, node: str, labels: Labels) -> bool:
@@ -83,6 +86,7 @@ class Catalogue:
         self._holdings = holdings
         self._slices: dict[PoolId, dict[str, ResourceSlice]] = {}
         self._pool_of: dict[str, PoolId] = {}
+        self._mark = 0
         self._start_over()
 
     def _start_over(self) -> None:
@@ -95,10 +99,11 @@ class Catalogue:
         self._selecting: set[PoolId] = set()
         self._by_label: dict[str, dict[str | None, list[str]]] = {}
         self._shelves: dict[str, tuple[Shelf, ...]] = {}
-        self._changed: set[str] | None = None
+        self._touched: list[str] = []  # The nodes that have changed of late, up to `_mark`.
+        self._touch(None)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: vars(self)[name] for name in ("nodes", "_holdings", "_slices", "_pool_of")}
+        return {name: vars(self)[name] for name in ("nodes", "_holdings", "_slices", "_pool_of", "_mark")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -133,10 +138,10 @@ class Catalogue:
             shelf.restock()
         self._touch(None if pool in self._everywhere else self._nodes_of.get(pool, ()))
 
-    def changes(self) -> set[str] | None:
+    def changes_after(self, mark: int) -> tuple[int, set[str] | None]:
         self._refresh()
-        changed, self._changed = self._changed, set()
-        return changed
+        start = len(self._touched) - (self._mark - mark)
+        return self._mark, None if start < 0 else set(self._touched[start:])
 
     def pool(self, pool: PoolId) -> Pool | None:
         if pool not in self._pools and pool in self._slices:
@@ -155,11 +160,16 @@ class Catalogue:
     def labels(self, node: str) -> Labels:
         return self.nodes[node].labels if node in self.nodes else {}
 
-    def _touch(self, nodes: Iterable[str] | None) -> None:
+    def _touch(self, nodes: Collection[str] | None) -> None:
+        """None is all of them."""
         if nodes is None:
-            self._changed = None
-        elif self._changed is not None:
-            self._changed.update(nodes)
+            self._touched.clear()
+            self._mark += 1
+            return
+        self._touched += nodes
+        self._mark += len(nodes)
+        if len(self._touched) > 2 * (keep := len(self.nodes) + RECENT_CHANGES):
+            del self._touched[:-keep]
 
     def _drop(self, pool: PoolId) -> None:
         self._pools.pop(pool, None)

@@ -83,3 +83,8 @@ class Demand(Struct, frozen=True):
     allocated: tuple[ClaimGrant, ...]
     pins: tuple[NodeSelector, ...]  # Where the allocated claims can be reached.
     source: Source
+
+    @property
+    def takes_devices(self) -> bool:
+        """Beyond those that are allocated already."""
+        return any(each.want.requests for each in self.entries)

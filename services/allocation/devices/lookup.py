@@ -113,6 +113,7 @@ class Lookup:
                 if each.exactly
                 else tuple(self._ask(f"{each.name}/{sub.name}", sub) for sub in each.first_available)
                 for each in spec.requests
+                if each.exactly or each.first_available
             )
             self._wants.keep(name, Want(digest((spec, requests)), spec, requests))
         return self._wants[name]

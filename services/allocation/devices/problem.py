@@ -9,7 +9,7 @@ from berth.services.allocation.devices.capacity import share_of
 from berth.services.allocation.devices.demand import Ask, Want
 from berth.services.allocation.devices.shelf import Shelf
 from berth.services.allocation.devices.units import Bite
-from berth.shared.cel import quoted, verdict
+from berth.shared.cel import Reads, quoted, reads_of, verdict
 from berth.shared.kube.dra import Device
 from berth.shared.kube.nodes import untolerated
 
@@ -70,6 +70,20 @@ def selects(ask: Ask, driver: str, device: Device) -> bool | str:
         if not answer:
             return False
     return True
+
+
+def reads_of_all(wants: Sequence[Want]) -> Reads:
+    """The attributes and capacities that their selectors and constraints look at."""
+    names: set[str] = set()
+    for want in wants:
+        for expression in (expression for ask in want.asks() for expression in ask.expressions()):
+            reads = reads_of(expression)
+            if reads is None:
+                return None
+            names |= reads
+        for each in want.spec.constraints:
+            names.add((each.match_attribute or each.distinct_attribute).rpartition("/")[2])
+    return frozenset(names)
 
 
 class Problem:

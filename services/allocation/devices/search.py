@@ -50,18 +50,22 @@ class Search:
 
     def run(self, requests: Sequence[list[Option]]) -> Progress | None:
         """Of the subrequests that can be served together, it takes those that come first, request by request."""
-        firsts = [alternatives[0] for alternatives in requests if alternatives]
-        if len(firsts) < len(requests):
-            return None
+        if len(requests) == 1 and len(requests[0]) == 1 and requests[0][0].count == 1:
+            return self._one_device(requests[0][0])
+        firsts = [alternatives[0] for alternatives in requests]
         fixed = [alternatives[0] for alternatives in requests if len(alternatives) == 1]
         for option in fixed:
             self._check_selectors(option)
         if not any(option.faults for option in firsts) and (found := self._greedy(firsts)):
             return found
-        if len(requests) == len(fixed) == 1 and fixed[0].count == 1:
-            return None
         self._steps = 0  # The bound is on backtracking: a plain claim is served however many devices there are.
         return self._choose(fixed, [alternatives for alternatives in requests if len(alternatives) > 1])
+
+    def _one_device(self, option: Option) -> Progress | None:
+        """The usual claim, which needs no search."""
+        self._check_selectors(option)
+        candidates = self._start.viable(option.candidates)
+        return self._start.taking(option, self._best_first(candidates, self._start)[0]) if candidates else None
 
     def _choose(self, chosen: list[Option], undecided: list[list[Option]]) -> Progress | None:
         opens = self._narrowed(self._opens(chosen), self._start)

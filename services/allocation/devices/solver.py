@@ -6,14 +6,16 @@ from typing import NamedTuple
 from berth.services.allocation.devices.counting import Stocks
 from berth.services.allocation.devices.demand import Entry
 from berth.services.allocation.devices.memo import Memo
-from berth.services.allocation.devices.problem import Option, Problem, selects
+from berth.services.allocation.devices.problem import Option, Problem, reads_of_all, selects
 from berth.services.allocation.devices.search import MAX_STEPS, Progress, Search, SelectorFailed, TooHard
 from berth.services.allocation.devices.shelf import Shelf
-from berth.shared.cel import Reads, reads_of
 from berth.shared.events.allocation import Obstacle
 
 LATER_SUBREQUEST = 1000.0
 """The cost of each step down a `firstAvailable` list, which outweighs all packing."""
+
+OPENING = 3.0
+"""The cost of each idle GPU that is broken into, which outweighs any tighter fit."""
 
 NO_DEVICES = Obstacle("devices", "too few of the devices that it asks for are free")
 INCOMPATIBLE = Obstacle("compatibility", "the free devices are not in a compatibility group that it can join")
@@ -41,7 +43,7 @@ class Solver:
         self._wants = [each.want for each in entries]
         self._shared = {claim for claim, each in enumerate(entries) if each.shared}
         self._asks = [ask for want in self._wants for ask in want.asks()]
-        self._reads = self._all_reads()
+        self._reads = reads_of_all(self._wants)
         self._outcomes = outcomes
         self._matters: Memo[str, bool] = Memo(2**17)
         self._problems: Memo[tuple[str, ...], Problem] = Memo(2**13)
@@ -89,17 +91,6 @@ class Solver:
             return any(ask.takes_all for ask in self._asks)
         return any(selects(ask, shelf.driver, device) for ask in self._asks for device, _ in shelf.listings)
 
-    def _all_reads(self) -> Reads:
-        names: set[str] = set()
-        for expression in (expression for ask in self._asks for expression in ask.expressions()):
-            reads = reads_of(expression)
-            if reads is None:
-                return None
-            names |= reads
-        for constraint in (each for want in self._wants for each in want.spec.constraints):
-            names.add((constraint.match_attribute or constraint.distinct_attribute).rpartition("/")[2])
-        return frozenset(names)
-
 
 def ignoring_groups(problem: Problem, requests: Sequence[list[Option]], stocks: Stocks) -> Progress | None:
     """What would be taken if there were no compatibility groups."""
@@ -122,10 +113,10 @@ def _outcome(problem: Problem, requests: Sequence[list[Option]], stocks: Stocks)
 
 
 def _cost(problem: Problem, before: Stocks, found: Progress) -> float:
-    """Each idle GPU that is broken into costs 1. Below that, the fullest GPU wins, and then the fullest node."""
+    """Other things being equal, it favours the fullest GPU and the fullest node."""
     after = found.stocks
     touched = [unit for unit in problem.units if after[unit] is not before[unit]]
     opened = sum(before[unit] is before[unit].unit.untouched and after[unit].spare > 0 for unit in touched)
-    left = sum(after[unit].spare for unit in touched) + sum(after[unit].spare for unit in problem.units) / 1000
+    left_on_units, left_on_node = (sum(after[unit].spare for unit in units) for units in (touched, problem.units))
     steps_down = sum(option.rank for option in {option for option, _ in found.picks})
-    return LATER_SUBREQUEST * steps_down + opened + left / (1 + left)
+    return LATER_SUBREQUEST * steps_down + OPENING * opened + min(left_on_units, 1) + left_on_node / (left_on_node + 8)
