@@ -6,7 +6,7 @@ from itertools import combinations
 from berth.shared.manifests.schema.meta import LABEL_SELECTOR, whole_object
 from berth.shared.manifests.schema.placement import TOLERATION, node_selector, taint
 from berth.shared.manifests.schema.pods import PREEMPTION_POLICY
-from berth.shared.manifests.schema.resources import QUANTITIES, whole_units
+from berth.shared.manifests.schema.resources import QUANTITIES, is_exact, whole_units
 from berth.shared.manifests.schema.rules import (
     BOOLEAN,
     INT32,
@@ -70,6 +70,7 @@ _ASCENDING = ("min", "defaultRequest", "default", "max")
 
 
 def _limit(limit: Document) -> Findings:
+    most = limit.get("max", {})
     for lower, higher in combinations(_ASCENDING, 2):
         for resource, value in limit.get(lower, {}).items():
             if parse(value) > parse(bound := limit.get(higher, {}).get(resource, value)):
@@ -77,6 +78,12 @@ def _limit(limit: Document) -> Findings:
     for resource, ratio in limit.get("maxLimitRequestRatio", {}).items():
         if parse(ratio) < 1:
             yield Finding(("maxLimitRequestRatio", resource), "must be at least 1")
+        elif resource in most and parse(ratio) * parse(limit.get("min", {}).get(resource, 0)) > parse(most[resource]):
+            yield Finding(("maxLimitRequestRatio", resource), "must be at most max divided by min", Weight.FORMAL)
+    defaults = most | limit.get("default", {})
+    for resource, request in limit.get("defaultRequest", {}).items():
+        if is_exact(resource) and parse(request) != parse(defaults.get(resource, request)):
+            yield Finding(("defaultRequest", resource), "must equal the default: it cannot be overcommitted")
     for field in "default", "defaultRequest":
         if limit["type"] == "Pod" and limit.get(field):
             yield Finding((field,), "cannot be set for the type Pod")

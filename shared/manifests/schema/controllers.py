@@ -14,11 +14,13 @@ from berth.shared.manifests.schema.rules import (
     Findings,
     Record,
     Rule,
+    Text,
     Unsupported,
     Weight,
     under,
 )
 from berth.shared.manifests.schema.volumes import CLAIM_TEMPLATES, UNMADE_CLAIMS, claim_names, mounts_exist
+from berth.shared.manifests.schema.words import DNS_LABEL, DNS_NAME
 
 
 def _selects_own_pods(spec: Document) -> Findings:
@@ -39,7 +41,7 @@ def _lasting_pods(spec: Document) -> Findings:
     yield from within_limits(spec.get("replicas", 1), 0, "replicas")
 
 
-def _controller(unchecked: str, **fields: Rule) -> Record:
+def _controller(unchecked: str, name: Text = DNS_NAME, **fields: Rule) -> Record:
     spec = Record(
         {"selector": LABEL_SELECTOR, "template": POD_TEMPLATE, **fields},
         _selects_own_pods,
@@ -47,13 +49,14 @@ def _controller(unchecked: str, **fields: Rule) -> Record:
         unchecked=f"minReadySeconds {unchecked}",
         required=("template",),
     )
-    return whole_object({"spec": spec}, misplaced_pod_annotations)
+    return whole_object({"spec": spec}, misplaced_pod_annotations, name=name)
 
 
 DEPLOYMENT = _controller("strategy revisionHistoryLimit paused progressDeadlineSeconds", replicas=COUNT)
 REPLICA_SET = _controller("", replicas=COUNT)
 STATEFUL_SET = _controller(
     "serviceName podManagementPolicy updateStrategy revisionHistoryLimit persistentVolumeClaimRetentionPolicy ordinals",
+    name=DNS_LABEL,
     replicas=COUNT,
     volumeClaimTemplates=Unsupported(UNMADE_CLAIMS, CLAIM_TEMPLATES),
 )

@@ -181,7 +181,9 @@ _DEVICE = Record(
         "taints": ListOf(taint(DEVICE_EFFECT), most=16),
         "allowMultipleAllocations": BOOLEAN,
         "bindsToNode": BOOLEAN,
-        "bindingConditions": Unsupported("Berth has no binding conditions, so this device is never granted", ListOf(TEXT)),
+        "bindingConditions": Unsupported(
+            "Berth has no binding conditions, so this device is never granted", ListOf(TEXT)
+        ),
         "bindingFailureConditions": ANYTHING,
         "nodeAllocatableResourceMappings": Unsupported("ignored: Berth does not charge devices to a node's resources"),
         **_NODES,

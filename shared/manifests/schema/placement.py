@@ -1,5 +1,8 @@
 """Where a pod may go: affinity, spread, taints and tolerations."""
 
+from collections.abc import Iterator
+
+from berth.shared.manifests.faults import Steps
 from berth.shared.manifests.schema.meta import LABEL_SELECTOR, requirements
 from berth.shared.manifests.schema.rules import (
     INT64,
@@ -132,6 +135,25 @@ SPREAD_CONSTRAINT = Record(
     _only_hard_spread,
     required=("topologyKey", "maxSkew", "whenUnsatisfiable"),
 )
+
+
+def label_keys_are_new(pod: Document) -> Findings:
+    """Of a Pod or a template. The API server adds to the selector each of `matchLabelKeys` that labels the pod."""
+    for steps, term in _label_key_users(pod["spec"]):
+        selector, labels = term.get("labelSelector", {}), pod.get("metadata", {}).get("labels", {})
+        selected = {*selector.get("matchLabels", ()), *(each["key"] for each in selector.get("matchExpressions", ()))}
+        for index, key in enumerate(term.get("matchLabelKeys", ())):
+            if key in selected and key in labels:
+                at = ("spec", *steps, "matchLabelKeys", index)
+                yield Finding(at, f"{quoted(key)} is also in the labelSelector", Weight.FORMAL)
+
+
+def _label_key_users(spec: Document) -> Iterator[tuple[Steps, Document]]:
+    for index, constraint in enumerate(spec.get("topologySpreadConstraints", ())):
+        yield ("topologySpreadConstraints", index), constraint
+    for side in ("podAffinity", "podAntiAffinity") if "affinity" in spec else ():
+        for index, term in enumerate(spec["affinity"].get(side, {}).get(_REQUIRED, ())):
+            yield ("affinity", side, _REQUIRED, index), term
 
 
 def distinct_spread(spec: Document) -> Findings:

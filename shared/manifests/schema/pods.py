@@ -2,7 +2,13 @@
 
 from berth.shared.manifests.schema.annotations import pod_group, topology_request
 from berth.shared.manifests.schema.meta import TEMPLATE_METADATA, whole_object
-from berth.shared.manifests.schema.placement import AFFINITY, SPREAD_CONSTRAINT, TOLERATION, distinct_spread
+from berth.shared.manifests.schema.placement import (
+    AFFINITY,
+    SPREAD_CONSTRAINT,
+    TOLERATION,
+    distinct_spread,
+    label_keys_are_new,
+)
 from berth.shared.manifests.schema.resources import (
     POD_RESOURCES,
     QUANTITIES,
@@ -10,10 +16,12 @@ from berth.shared.manifests.schema.resources import (
     containers_of,
     pod_covers_containers,
     resource_reference,
+    template_hugepages,
 )
 from berth.shared.manifests.schema.rules import (
     BOOLEAN,
     INT32,
+    INT64,
     TEXT,
     Document,
     Finding,
@@ -155,6 +163,7 @@ def _pod_spec(**defaults: str) -> Remembered:
                 "preemptionPolicy": PREEMPTION_POLICY,
                 "restartPolicy": _RESTART_POLICY,
                 "activeDeadlineSeconds": Integer(1),
+                "terminationGracePeriodSeconds": INT64,
                 "schedulingGroup": _NO_POD_GROUPS,
                 "workloadRef": _NO_POD_GROUPS,
             },
@@ -166,8 +175,7 @@ def _pod_spec(**defaults: str) -> Remembered:
             pod_covers_containers,
             unchecked="""automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks ephemeralContainers
                 hostAliases hostIPC hostPID hostUsers hostname hostnameOverride imagePullSecrets os readinessGates
-                securityContext serviceAccount serviceAccountName setHostnameAsFQDN shareProcessNamespace subdomain
-                terminationGracePeriodSeconds""",
+                securityContext serviceAccount serviceAccountName setHostnameAsFQDN shareProcessNamespace subdomain""",
             required=("containers",),
             defaults=defaults,
             hints=dict.fromkeys(("nodeAffinity", "podAffinity", "podAntiAffinity"), "it belongs under affinity"),
@@ -177,7 +185,7 @@ def _pod_spec(**defaults: str) -> Remembered:
 
 def pod_template(**defaults: str) -> Record:
     fields = {"metadata": TEMPLATE_METADATA, "spec": _pod_spec(**defaults)}
-    return Record(fields, topology_request, required=("spec",))
+    return Record(fields, topology_request, label_keys_are_new, template_hugepages, required=("spec",))
 
 
 def _own_mounts(pod: Document) -> Findings:
@@ -185,4 +193,4 @@ def _own_mounts(pod: Document) -> Findings:
 
 
 POD_TEMPLATE = pod_template()
-POD = whole_object({"spec": _pod_spec()}, _own_mounts, topology_request, pod_group)
+POD = whole_object({"spec": _pod_spec()}, _own_mounts, topology_request, label_keys_are_new, pod_group)

@@ -19,6 +19,7 @@ from berth.shared.manifests.schema.rules import (
     Record,
     Remembered,
     Text,
+    Weight,
     quoted,
     suggestion,
     under,
@@ -32,6 +33,11 @@ _STANDARD = ("cpu", "memory", "ephemeral-storage")
 
 def is_extended(resource: str) -> bool:
     return "/" in resource and "kubernetes.io/" not in resource
+
+
+def is_exact(resource: str) -> bool:
+    """Whether a request of it must equal its limit."""
+    return is_extended(resource) or resource.startswith(_HUGEPAGES)
 
 
 def _page_size(resource: str) -> int:
@@ -78,7 +84,7 @@ def _whole_pages(quantities: Document) -> Findings:
 def _within_limits(resources: Document) -> Findings:
     limits = resources.get("limits", {})
     for resource, request in resources.get("requests", {}).items():
-        exact = is_extended(resource) or resource.startswith(_HUGEPAGES)
+        exact = is_exact(resource)
         if resource not in limits:
             if exact:
                 yield Finding(("limits", resource), "is required, since this resource cannot be overcommitted")
@@ -138,6 +144,12 @@ def pod_covers_containers(spec: Document) -> Findings:
     # A pod with limits takes the requests that it lacks from its containers.
     if not (limits and (need["cpu"] or need["memory"])):
         yield from under(("resources",), _hugepages_not_alone(resources))
+
+
+def template_hugepages(template: Document) -> Findings:
+    """Unlike a Pod, a template is checked before it has taken any request from its containers."""
+    for finding in _hugepages_not_alone(template["spec"].get("resources", {})):
+        yield Finding(("spec", "resources"), finding.message, Weight.FORMAL)
 
 
 def _reference_fault(reference: str) -> str | None:
