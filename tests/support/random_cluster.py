@@ -190,7 +190,8 @@ class _Maker:
             made = [objects.pod(name, **home, **rank, **self.template(name, home))]
         else:
             pods = self.pick(1, 2, 2, 3, 4, 6)
-            made = [objects.job(name, pods, spec=self.job_rules(pods), **home, **rank, **self.template(name, home))]
+            template = self.template(name, home, pods)
+            made = [objects.job(name, pods, spec=self.job_rules(pods), **home, **rank, **template)]
         arrival = self.pick(0, self.moment(), self.moment())
         made = [objects.at(f"{arrival}s", each) for each in made]
         if self.has("deletion", 0.2):
@@ -205,7 +206,8 @@ class _Maker:
         for index in range(self.pick(2, 2, 3, 4)):
             earlier = self.dice.sample(range(index), min(index, self.pick(0, 1, 1, 2)))
             after = {f"s{other}": self.pick("Complete", "Complete", "Ready") for other in earlier}
-            pods, template = self.pick(1, 1, 2), self.template(name, home)
+            pods = self.pick(1, 1, 2)
+            template = self.template(name, home, pods)
             shape = {"replicas": self.pick(1, 1, 2), "after": after, "spec": self.job_rules(pods)}
             stages.append(objects.stage(f"s{index}", pods, **shape, **rank, **template))
         annotations = self.pick({}, {}, {"berth/admit": "per-stage"})
@@ -226,7 +228,7 @@ class _Maker:
             rules |= self.pick({"backoffLimit": 0}, {"backoffLimit": 1}, {"activeDeadlineSeconds": 25})
         return rules
 
-    def template(self, name, home):
+    def template(self, name, home, pods=1):
         """Arguments for `objects.template`."""
         made = {"cpu": self.pick("500m", 1, 2, 3), "gpus": self.pick(0, 0, 1, 2, 4)}
         made |= {"run_for": f"{self.pick(10, 20, 30, 60)}s", "ready_after": self.pick(None, None, "5s")}
@@ -240,7 +242,7 @@ class _Maker:
         if self.has("affinity", 0.35):
             made |= self.neighbour_rule(name)
         if self.has("topology", 0.5):
-            made["annotations"] |= self.topology_request()
+            made["annotations"] |= self.topology_request(pods)
         if not home["queue"] and self.has("devices", 0.6):
             made |= {"gpus": 0, "resourceClaims": [{"name": "gpu"} | self.pick(*self.claims)]}
         return made
@@ -269,8 +271,8 @@ class _Maker:
             {"topologySpreadConstraints": [term | {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}]},
         )
 
-    def topology_request(self):
-        slices = {"slice-required-topology": RACK, "slice-size": self.pick("1", "2")}
+    def topology_request(self, pods):
+        slices = {"slice-required-topology": RACK, "slice-size": self.pick("1", str(2 - pods % 2))}
         request = self.pick(
             {"required-topology": self.pick(BLOCK, RACK, RACK, HOST)},
             {"required-topology": RACK},
