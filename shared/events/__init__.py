@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from berth.shared.clock import Instant
-from berth.shared.events import accounting, allocation, edge, facts, inventory, orchestration
+from berth.shared.events import accounting, allocation, edge, facts, inventory, orchestration, shell
 from berth.shared.events.base import Service
 
 Event = (
@@ -55,6 +55,7 @@ Event = (
     | edge.GangAbandoned
     | edge.DecisionDiffered
     | edge.NodeRefused
+    | shell.EventSkipped
 )
 
 

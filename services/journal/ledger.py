@@ -1,0 +1,140 @@
+"""One journal's hold on the database. These calls block, so they run in a thread, one at a time."""
+
+from collections.abc import Sequence
+from typing import Any
+from uuid import uuid4
+
+from msgspec import Struct, json, structs
+from sqlalchemy import Connection, Row, bindparam, delete, select, update
+
+from berth.services.journal.rules import Leases, Transaction
+from berth.shared.clock import Instant
+from berth.shared.log import LogError, schema
+from berth.shared.log.protocol import Append, Claim, Grant, Holder, Verdict, process_of
+from berth.shared.log.query import SPAN, Indexer
+from berth.shared.log.records import Head, Record
+from berth.shared.log.store import Store
+from berth.shared.log.writing import head_columns, insert_records, insert_rows
+
+REQUESTS_KEPT_FOR_EVENTS = 2_000_000
+_IDS_PER_QUERY = 5000
+
+_log, _requests = schema.log.c, schema.requests.c
+_ADVANCE = update(schema.log).where(
+    _log.identity == bindparam("my_log"), _log.epoch == bindparam("my_epoch"), _log.pulse == bindparam("last_pulse")
+)
+_KNOWN = select(schema.requests).where(_requests.id.in_(bindparam("ids", expanding=True)))
+
+
+class Fenced(LogError):
+    """Another journal has taken over, or the log was restored."""
+
+
+class Bid(Struct):
+    claim: Claim
+    silent_holder: str = ""  # The holder that may be replaced.
+
+
+class Outcome(Struct):
+    head: Head
+    leases: Leases
+    records: list[Record]
+    replies: list[Grant | Verdict]
+
+
+class Ledger:
+    """Each write is conditional on the epoch, which fences a journal that was replaced, and on the pulse of the last
+    write, which catches a commit that took effect although it seemed to fail.
+    """
+
+    def __init__(self, store: Store, about: Row[Any]) -> None:
+        self.identity: str = about.identity
+        self.epoch: int = about.epoch
+        self.head = Head()
+        self._store = store
+        self._load(about)
+
+    @classmethod
+    def take(cls, store: Store, seen: Row[Any], holder: Holder) -> "Ledger | None":
+        """Takes over, unless the log has changed since it was seen.
+
+        Services in the process of a journal that fell silent are just as silent, and lose their leases with it.
+        """
+        leases = {
+            service: structs.replace(lease, holder="") if process_of(lease.holder) == process_of(seen.holder) else lease
+            for service, lease in _leases_of(seen).items()
+        }
+        unchanged = {"my_log": seen.identity, "my_epoch": seen.epoch, "last_pulse": seen.pulse}
+        taken = {"epoch": seen.epoch + 1, "holder": holder, "leases": json.encode(leases).decode()}
+        with store.database.writing(brief=True) as connection:
+            if not connection.execute(_ADVANCE, unchanged | taken).rowcount:
+                return None
+            about = connection.execute(select(schema.log)).one()
+        return cls(store, about)
+
+    def commit(self, requests: Sequence[Append | Bid], now: Instant) -> Outcome:
+        """With no requests, it only shows that this journal lives. Raises Fenced, or another LogError."""
+        if self._in_doubt:
+            self._reload()
+        self._in_doubt = True
+        with self._store.database.writing(brief=True) as connection:
+            change = Transaction(self.identity, self.head, self.leases, now, _known(connection, requests))
+            replies = [
+                change.append(each) if isinstance(each, Append) else change.claim(each.claim, each.silent_holder)
+                for each in requests
+            ]
+            self._advance(connection, **head_columns(change.head), leases=json.encode(change.leases).decode())
+            insert_records(connection, change.records, self._indexer)
+            insert_rows(connection, schema.requests, list(change.requests.items()))
+            if change.head.seq // SPAN > self.head.seq // SPAN:
+                connection.execute(
+                    delete(schema.requests).where(_requests.seq < change.head.seq - REQUESTS_KEPT_FOR_EVENTS)
+                )
+        self.head, self.leases, self._pulse, self._in_doubt = change.head, change.leases, self._pulse + 1, False
+        return Outcome(change.head, change.leases, change.records, replies)
+
+    def release(self) -> None:
+        with self._store.database.writing(brief=True) as connection:
+            self._advance(connection, holder="")
+
+    def _advance(self, connection: Connection, **values: Any) -> None:
+        mine = {"my_log": self.identity, "my_epoch": self.epoch, "last_pulse": self._pulse, "pulse": self._pulse + 1}
+        if not connection.execute(_ADVANCE, mine | values).rowcount:
+            self._check(connection.execute(select(schema.log)).one())
+            raise LogError("an earlier commit has only just ended: try again")
+
+    def _check(self, about: Row[Any]) -> None:
+        if about.identity != self.identity:
+            raise Fenced("the log was restored")
+        if about.epoch != self.epoch:
+            raise Fenced("another journal has taken over")
+
+    def _reload(self) -> None:
+        about = self._store.about()
+        self._check(about)
+        if about.head_seq < self.head.seq:  # As when a database fails over to a replica that lags.
+            with self._store.database.writing(brief=True) as connection:
+                connection.execute(update(schema.log).values(identity=uuid4().hex, holder="", leases=""))
+            raise Fenced(f"the database has lost the events after seq {about.head_seq}, so it counts as restored")
+        self._load(about)
+
+    def _load(self, about: Row[Any]) -> None:
+        indexer = Indexer(about.head_seq - about.head_seq % SPAN)
+        for batch in self._store.batches(indexer.position, about.head_seq):
+            list(indexer.add(batch))
+        self.head = Head(about.head_seq, about.head_time, about.head_hash)
+        self.leases = _leases_of(about)
+        self._pulse: int = about.pulse
+        self._indexer, self._in_doubt = indexer, False
+
+
+def _leases_of(about: Row[Any]) -> Leases:
+    return json.decode(about.leases or "{}", type=Leases)
+
+
+def _known(connection: Connection, requests: Sequence[Append | Bid]) -> dict[str, int]:
+    ids = [draft.request for each in requests if isinstance(each, Append) for draft in each.drafts if draft.request]
+    known: dict[str, int] = {}
+    for start in range(0, len(ids), _IDS_PER_QUERY):
+        known.update((id, seq) for id, seq in connection.execute(_KNOWN, {"ids": ids[start : start + _IDS_PER_QUERY]}))
+    return known

@@ -1,0 +1,76 @@
+"""A connection to NATS that comes back by itself."""
+
+import asyncio
+import logging
+import os
+import ssl
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from nats import errors
+from nats.aio.client import Client
+
+from berth.shared.bus import Unavailable
+from berth.shared.errors import BadInput
+from berth.shared.telemetry import redact
+
+log = logging.getLogger(__name__)
+
+NATS_ERRORS = errors.Error, OSError  # OSError takes in time-outs.
+
+
+@asynccontextmanager
+async def connected(urls: str, patience: float) -> AsyncIterator[Client]:
+    """`urls` has commas between servers. Raises Unavailable if none lets it in within `patience` seconds."""
+    client = Client()
+    try:
+        await _connect(client, [url.strip() for url in urls.split(",")], patience)
+        yield client
+    finally:
+        with suppress(*NATS_ERRORS):
+            async with asyncio.timeout(2):
+                await client.close()
+
+
+async def _connect(client: Client, servers: list[str], patience: float) -> None:
+    last_trouble = ""
+
+    async def note_trouble(error: Exception) -> None:
+        nonlocal last_trouble
+        trouble = redact(str(error) or type(error).__name__)
+        if trouble != last_trouble and client.stats["in_msgs"] + client.stats["out_msgs"]:
+            log.warning("trouble with NATS: %s", trouble)
+        last_trouble = trouble
+
+    connecting = client.connect(
+        servers,
+        name="berth",
+        tls=_tls(servers),
+        no_echo=True,  # Within a process, messages go by reference.
+        error_cb=note_trouble,
+        max_reconnect_attempts=-1,
+        reconnect_time_wait=0.2,  # type: ignore[arg-type]
+        connect_timeout=2,
+        ping_interval=1,  # A server that hangs is left within about three seconds.
+        max_outstanding_pings=2,
+        flush_timeout=5,
+    )
+    try:
+        async with asyncio.timeout(patience):
+            await connecting
+    except NATS_ERRORS as error:
+        raise Unavailable(redact(f"cannot reach NATS at {','.join(servers)}: {last_trouble or error}")) from None
+
+
+def _tls(servers: list[str]) -> ssl.SSLContext | None:
+    """With an authority, a certificate or a tls:// URL, TLS is required."""
+    authority, certificate, key = (os.environ.get(f"BERTH_NATS_{name}") or None for name in ("CA", "CERT", "KEY"))
+    if not (authority or certificate or any(server.startswith("tls://") for server in servers)):
+        return None
+    try:
+        context = ssl.create_default_context(cafile=authority)
+        if certificate:
+            context.load_cert_chain(certificate, key)
+    except OSError as error:
+        raise BadInput(f"cannot load the files in BERTH_NATS_CA, _CERT and _KEY: {error}") from None
+    return context

@@ -1,0 +1,151 @@
+"""Connections to SQLite and PostgreSQL, and the schema that a log needs."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+from uuid import uuid4
+
+from sqlalchemy import URL, Connection, Engine, QueuePool, create_engine, event, insert, inspect, make_url, select
+from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
+
+from berth.shared.log import LogError, schema
+from berth.shared.log.records import FORMAT
+
+Location = str | Path
+"""An SQLite file, or a `sqlite:///` or `postgresql://` URL."""
+
+Mode = Literal["read", "live", "bulk"]
+
+_PRAGMAS: dict[Mode, str] = {
+    "read": "",
+    "live": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; PRAGMA journal_size_limit=67108864",
+    "bulk": "PRAGMA journal_mode=OFF",  # A new file that is thrown away if writing it fails.
+}
+_POSTGRES_DEFAULTS = {"connect_timeout": "5", "tcp_user_timeout": "10000", "keepalives_idle": "5"}
+_SCHEMA_LOCK = int.from_bytes(b"berth")
+_BEGIN_BRIEF = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '3s'"
+_DEMAND_FSYNC = (
+    "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
+)
+
+
+class Database:
+    """Safe to share between threads. Whatever goes wrong is a LogError."""
+
+    def __init__(self, location: Location, mode: Mode) -> None:
+        url = _parse(location)
+        self.file = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
+        self.name = str(self.file or url.set(query={}))  # Without the password, wherever it was given.
+        self._engine = _postgres(url) if self.file is None else _sqlite(self.file, mode)
+        self._writing = threading.Lock()  # SQLite would make a second writer poll.
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        try:
+            with self._engine.connect() as connection:
+                yield connection
+        except (SQLAlchemyError, OSError) as error:
+            cause = error.orig if isinstance(error, DBAPIError) else error
+            raise LogError(f"{self.name}: {' '.join(str(cause).split())}") from None
+
+    @contextmanager
+    def frozen(self) -> Iterator[Connection]:
+        """Reads that all see the same moment."""
+        with self.reading() as connection:
+            connection.exec_driver_sql("BEGIN" if self.file else "BEGIN ISOLATION LEVEL REPEATABLE READ")
+            yield connection
+
+    @contextmanager
+    def writing(self, *, brief: bool = False) -> Iterator[Connection]:
+        """One transaction, which is on disk when the block ends.
+
+        PostgreSQL ends a brief one whose process is paused, so that its locks do not keep a standby out.
+        """
+        with self._writing, self.reading() as connection:
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.file else _BEGIN_BRIEF if brief else "BEGIN")
+            yield connection
+            connection.commit()
+
+    def check_version(self) -> None:
+        with self.reading() as connection:
+            if _revision(connection) is None:
+                raise LogError(f"{self.name} is not a Berth log")
+            self._refuse_newer(connection)
+
+    def migrate(self) -> None:
+        """Creates the log, or brings it up to date."""
+        with self.writing() as connection:
+            if not self.file:
+                connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_SCHEMA_LOCK})")
+            revision = _revision(connection)
+            if revision is None:  # Importing Alembic would take longer than all the rest of a first start.
+                schema.metadata.create_all(connection, checkfirst=False)
+                schema.alembic_version.create(connection)
+                connection.execute(insert(schema.alembic_version).values(version_num=schema.REVISION))
+            elif revision < schema.REVISION:
+                _upgrade(connection)
+            self._refuse_newer(connection)
+            if connection.scalar(select(schema.log.c.identity)) is None:
+                blank = {column.name: column.type.python_type() for column in schema.log.c}
+                connection.execute(insert(schema.log).values(blank | {"identity": uuid4().hex, "format": FORMAT}))
+
+    def _refuse_newer(self, connection: Connection) -> None:
+        newer_schema = (_revision(connection) or "") > schema.REVISION
+        if newer_schema or (connection.scalar(select(schema.log.c.format)) or 0) > FORMAT:
+            raise LogError(f"{self.name} was written by a newer Berth: upgrade this one to open it")
+
+
+def _revision(connection: Connection) -> str | None:
+    if not inspect(connection).has_table(schema.alembic_version.name):
+        return None
+    return connection.scalar(select(schema.alembic_version.c.version_num)) or ""
+
+
+def _upgrade(connection: Connection) -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", "berth:migrations")
+    command.upgrade(config, "head")
+
+
+def _parse(location: Location) -> URL:
+    if isinstance(location, Path) or "://" not in location:
+        return URL.create("sqlite", database=str(location))
+    try:
+        url = make_url(location)
+    except (ArgumentError, ValueError):
+        url = None
+    if url is None or url.get_backend_name() not in ("sqlite", "postgresql", "postgres"):
+        raise LogError("a database URL reads sqlite:///FILE or postgresql://USER:PASSWORD@HOST:PORT/NAME")
+    return url
+
+
+def _sqlite(file: Path, mode: Mode) -> Engine:
+    def connect() -> sqlite3.Connection:
+        if mode == "read" and not file.is_file():
+            raise LogError(f"there is no log at {file}")
+        if not file.exists():  # Closing a file that is open elsewhere in this process would drop SQLite's locks.
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.touch(0o600)
+        uri = f"{file.absolute().as_uri()}?mode={'ro' if mode == 'read' else 'rw'}"
+        connection = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
+        connection.executescript(_PRAGMAS[mode])
+        return connection
+
+    return create_engine("sqlite://", creator=connect, poolclass=QueuePool, max_overflow=-1)
+
+
+def _postgres(url: URL) -> Engine:
+    """TLS is set as for any libpq client: by `sslmode` and the like in the URL, or by PG* variables."""
+    url = url.set(drivername="postgresql+psycopg", query=_POSTGRES_DEFAULTS | dict(url.query))
+    engine = create_engine(url, isolation_level="AUTOCOMMIT", max_overflow=-1, hide_parameters=True)
+    event.listen(engine, "connect", lambda connection, _: connection.execute(_DEMAND_FSYNC))
+    return engine
