@@ -6,14 +6,12 @@ import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from msgspec import DecodeError, Raw, json
+from msgspec import DecodeError, Raw, Struct, ValidationError, json
 
 from berth.shared.manifests.faults import Steps, Unreadable
-from berth.shared.manifests.limits import MAX_FILE_BYTES, MAX_NESTING
-
-TOO_DEEP = f"nested deeper than the limit of {MAX_NESTING} levels"
+from berth.shared.manifests.limits import MAX_FILE_BYTES, TOO_DEEP
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _TOO_LARGE = f"larger than the limit of {MAX_FILE_BYTES >> 20} MiB: split it into several files"
@@ -62,16 +60,26 @@ class YamlFile:
         return yaml_lines(self._data, fields)
 
 
+class _List(Struct, rename="camel", forbid_unknown_fields=True):
+    kind: Literal["List"]
+    items: list[Raw]
+    api_version: Any = None
+    metadata: Any = None
+
+
+def _items_of(value: Raw) -> list[Raw]:
+    try:
+        return json.decode(value, type=_List).items
+    except ValidationError:
+        return [value]
+
+
 class JsonFile:
     """One or more objects. The items of a List count as documents: decoded one by one, a dump takes little memory."""
 
     def __init__(self, data: bytes) -> None:
         self._data = data
-        self._items: list[Raw] = []
-        for value in json.Decoder(Raw).decode_lines(data):
-            top = json.decode(value, type=dict[str, Raw])
-            is_list = "items" in top and json.decode(top.get("kind", b"null")) == "List"
-            self._items += json.decode(top["items"], type=list[Raw]) if is_list else [value]
+        self._items = [item for value in json.Decoder(Raw).decode_lines(data) for item in _items_of(value)]
 
     def documents(self) -> Iterator[Any]:
         for number, item in enumerate(self._items):
@@ -104,14 +112,10 @@ def parse(data: bytes) -> JsonFile | YamlFile:
     try:
         return JsonFile(data)
     except DecodeError as error:
+        where = re.search(r"\(byte (\d+)\)", str(error))
+        offset = int(where[1]) if where else len(data)
         # A large dump that is damaged would fail as YAML too, but only after minutes.
-        where = re.search(r"invalid .*\(byte (\d+)\)|expected .*\(byte (\d+)\)|truncated", str(error))
-        offset = int(where[1] or where[2] or len(data)) if where else 0
-        if (
-            offset > _SURELY_JSON_BYTES
-            and not data.startswith(b"---", offset)
-            and not data.startswith(b"---", offset - 1)
-        ):
+        if offset > _SURELY_JSON_BYTES and b"---" not in data[offset - 1 : offset + 3]:
             raise Unreadable(f"not valid JSON: {error}", data.count(b"\n", 0, offset) + 1) from None
     except (UnicodeDecodeError, RecursionError):
         pass

@@ -37,6 +37,8 @@ def why_not_read(kind: str, version: str) -> Finding:
     group = _group(version)
     if not kind:
         return Finding(("kind",), "is required")
+    if not (kind.isascii() and kind.isalnum()):
+        return Finding(("kind",), f"{quoted(kind)} must be ASCII letters and digits, as Pod is")
     if kind in VERSIONS and ("." not in group or suggestion(group, _GROUPS, cutoff=0.9)):
         wanted = f"must be {either(VERSIONS[kind])}"
         return Finding(("apiVersion",), f"{wanted}, not {quoted(version)}" if version else wanted, Weight.UNKNOWN)
@@ -46,6 +48,7 @@ def why_not_read(kind: str, version: str) -> Finding:
         return Finding((), f"skipped: {_LACKING[kind]}", Weight.WARNING)
     if kind in VERSIONS:
         return Finding((), f"skipped: Berth reads only the {kind} of {VERSIONS[kind][0]}", Weight.WARNING)
-    if hint := suggestion(kind, (each for each, versions in VERSIONS.items() if version in versions), cutoff=0.8):
+    known = ["List", *(each for each, versions in VERSIONS.items() if version in versions)]
+    if hint := suggestion(kind, known, cutoff=0.8):
         return Finding(("kind",), f"unknown kind{hint}", Weight.UNKNOWN)
     return Finding((), "skipped: it has no bearing on scheduling", Weight.WARNING)

@@ -2,6 +2,7 @@
 
 MAX_FILE_BYTES = 512 * 2**20
 MAX_NESTING = 100
+TOO_DEEP = f"nested deeper than the limit of {MAX_NESTING} levels"
 MAX_ALIASED_BYTES = 128 * 2**20
 FREE_ALIASED_BYTES = 4 * 2**20  # Beyond this, aliases may add only so many times the size of their file.
 MAX_ALIAS_GROWTH = 300

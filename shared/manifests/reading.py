@@ -8,12 +8,15 @@ from msgspec.structs import replace
 
 from berth.shared.kube import KINDS, AnyObject
 from berth.shared.manifests.faults import Fault, Steps, Unreadable, spell_field
-from berth.shared.manifests.files import TOO_DEEP, JsonFile, YamlFile, files_in, parse, read_bytes
+from berth.shared.manifests.files import JsonFile, YamlFile, files_in, parse, read_bytes
 from berth.shared.manifests.kinds import why_not_read
+from berth.shared.manifests.limits import TOO_DEEP
 from berth.shared.manifests.names import NameMaker
 from berth.shared.manifests.objects import is_stored, read_object
-from berth.shared.manifests.schema.rules import Document, Finding, Weight
+from berth.shared.manifests.schema.rules import Document, Finding, Weight, suggestion
 from berth.shared.manifests.versions import VERSIONS
+
+_LIST_FIELDS = ("apiVersion", "kind", "metadata", "items")
 
 
 class Reading(Struct):
@@ -29,15 +32,7 @@ def load(paths: Sequence[str], *, salt: str = "") -> Reading:
         if not (files := files_in(path)):
             reading.errors.append(Fault(file=path, message="the folder has no .yaml, .yml or .json file"))
         for file in files:
-            reader, parsed = _FileReader(file, reading, names), None
-            try:
-                parsed = parse(read_bytes(file))
-                reader.read(parsed.documents())
-            except Unreadable as error:
-                reader.finish(parsed)
-                reading.errors.append(Fault(file=file, line=error.line, message=str(error)))
-            else:
-                reader.finish(parsed)
+            _FileReader(file, reading, names).load()
     return reading
 
 
@@ -76,12 +71,27 @@ class _FileReader:
 
     def __init__(self, file: str, reading: Reading, names: NameMaker) -> None:
         self._file, self._reading, self._names = file, reading, names
+        self._is_empty = True
         self._errors: list[_Note] = []
         self._warnings: dict[tuple[str, Finding], _Note] = {}  # A dump may repeat one for thousands of objects.
         self._repeats: dict[tuple[str, Finding], int] = {}
 
+    def load(self) -> None:
+        parsed = None
+        try:
+            parsed = parse(read_bytes(self._file))
+            self.read(parsed.documents())
+        except Unreadable as error:
+            self.finish(parsed)
+            self._reading.errors.append(Fault(file=self._file, line=error.line, message=str(error)))
+            return
+        self.finish(parsed)
+        if self._is_empty:
+            self._reading.warnings.append(Fault(file=self._file, message="the file has no objects"))
+
     def read(self, documents: Iterable[Any]) -> None:
         for number, document in enumerate(documents):
+            self._is_empty &= not document
             try:
                 self._document(document, (number,))
             except RecursionError:
@@ -115,15 +125,17 @@ class _FileReader:
                 self._error(document, at, finding)
             for finding in warnings:
                 self._warn(document, at, finding)
-        elif kind.endswith("List") and (kind == "List" or "items" in document):
+        elif kind == "List" or (kind.endswith("List") and kind.removesuffix("List") in KINDS):
             self._list(document, at)
         elif document:
             self._skip(document, at, why_not_read(kind, version))
 
     def _list(self, document: Document, at: Steps) -> None:
         items, kind = document.get("items") or (), document["kind"].removesuffix("List")
-        if not isinstance(items, list | tuple) or not document.keys() <= {"apiVersion", "kind", "metadata", "items"}:
-            self._error(document, at, Finding(("items",), "must be a list, and the only field that holds objects"))
+        for key in sorted(document.keys() - set(_LIST_FIELDS)):
+            self._error(document, at, Finding((key,), f"unknown field{suggestion(key, _LIST_FIELDS)}"))
+        if not isinstance(items, list | tuple):
+            self._error(document, at, Finding(("items",), "must be a list"))
             return
         stated = {"kind": kind, "apiVersion": document.get("apiVersion")}  # Once, for all the items of a PodList.
         for index, item in enumerate(items):

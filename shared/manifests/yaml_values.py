@@ -11,7 +11,7 @@ import yaml
 from yaml import AliasEvent, DocumentStartEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
 
 from berth.shared.manifests.faults import Steps, Unreadable
-from berth.shared.manifests.limits import FREE_ALIASED_BYTES, MAX_ALIAS_GROWTH, MAX_ALIASED_BYTES, MAX_NESTING
+from berth.shared.manifests.limits import FREE_ALIASED_BYTES, MAX_ALIAS_GROWTH, MAX_ALIASED_BYTES, MAX_NESTING, TOO_DEEP
 
 _WORDS: dict[str, Any] = {
     **dict.fromkeys(("y", "Y", "yes", "Yes", "YES", "true", "True", "TRUE", "on", "On", "ON"), True),
@@ -24,6 +24,14 @@ _INTEGER = re.compile(
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
 _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
 _BYTES_PER_VALUE = 16
+_PLAIN_CAUSES = {
+    "found character that cannot start any token": "a line is indented with a tab, or a value starts with `, @ or %",
+    "mapping values are not allowed in this context": (
+        "a key is out of place: check the indentation, and that the lines above are comments or have a colon and a "
+        "plain space after their keys"
+    ),
+    "exceeded maximum nesting depth": TOO_DEEP,
+}
 
 
 @lru_cache(maxsize=8192)  # It also makes repeated keys and values share one string.
@@ -71,7 +79,7 @@ class _Builder:
         elif kind is AliasEvent:
             return self._alias(event)
         elif depth >= MAX_NESTING:
-            raise _unreadable(event, f"nested deeper than the limit of {MAX_NESTING} levels")
+            raise _unreadable(event, TOO_DEEP)
         else:
             self._size += _BYTES_PER_VALUE
             value = self._mapping(depth + 1) if kind is MappingStartEvent else self._sequence(depth + 1)
@@ -131,7 +139,8 @@ def yaml_documents(data: bytes) -> Iterator[Any]:
         yield from _Builder(data).documents()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 0
-        raise Unreadable(f"not valid YAML or JSON: {error.problem} {error.context or ''}".strip(), line) from None
+        cause = _PLAIN_CAUSES.get(error.problem or "") or f"{error.problem} {error.context or ''}".strip()
+        raise Unreadable(f"not valid YAML or JSON: {cause}", line) from None
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
         raise Unreadable(f"not UTF-8 or UTF-16 text: {error.reason}", line) from None

@@ -7,7 +7,7 @@ from msgspec import json
 
 from berth.shared.cel import compile_fault
 from berth.shared.manifests.faults import Steps
-from berth.shared.manifests.limits import MAX_NESTING
+from berth.shared.manifests.limits import MAX_NESTING, TOO_DEEP
 from berth.shared.manifests.schema.meta import TEMPLATE_METADATA, whole_object
 from berth.shared.manifests.schema.placement import DEVICE_EFFECT, DEVICE_TOLERATION, node_selector, taint
 from berth.shared.manifests.schema.resources import is_extended
@@ -76,7 +76,7 @@ class _Parameters(Rule):
         if not isinstance(value, dict) or len(json.encode(value)) > _LONGEST_TEXT:
             found.append(Finding(at, f"must be a map of at most {_LONGEST_TEXT} bytes"))
         elif _nests_deeper(value, MAX_NESTING):
-            found.append(Finding(at, f"nested deeper than the limit of {MAX_NESTING} levels"))
+            found.append(Finding(at, TOO_DEEP))
         else:
             return value
         return None

@@ -238,6 +238,8 @@ class MapOf(Rule):
             steps = (*at, key)
             if self._key_fault and (fault := self._key_fault(key)):
                 found.append(Finding(steps, fault))
+            if each is None and isinstance(rule, Quantity):
+                found.append(Finding(steps, "has no value, which Kubernetes takes for zero", Weight.WARNING))
             if (entry := rule.read(rule.zero() if each is None else each, steps, found)) is not None:
                 entries[key] = entry
         for check in self._checks:
