@@ -66,9 +66,9 @@ class Journal(Runner):
                 self._watched, self._silence = about.holder, self._silence + 1 if sign == last_sign else 0
                 vacant = about.holder in ("", self._holder) or (not self.ready.is_set() and self._is_dead(about.holder))
                 last_sign = sign
-                if vacant or self._silence > SILENT_TICKS:
-                    if ledger := await asyncio.to_thread(Ledger.take, self._store, about, self._holder):
-                        return ledger, about.archived_seq
+                may_take = vacant or self._silence > SILENT_TICKS
+                if may_take and (ledger := await asyncio.to_thread(Ledger.take, self._store, about, self._holder)):
+                    return ledger, about.archived_seq
                 self.trouble.clear()
                 self.ready.set()
             except LogError as error:

@@ -119,7 +119,7 @@ class Ledger:
         self._load(about)
 
     def _load(self, about: Row[Any]) -> None:
-        indexer = Indexer(about.head_seq - about.head_seq % SPAN)
+        indexer = Indexer(max(about.head_seq - about.head_seq % SPAN, about.archived_seq))
         for batch in self._store.batches(indexer.position, about.head_seq):
             list(indexer.add(batch))
         self.head = Head(about.head_seq, about.head_time, about.head_hash)

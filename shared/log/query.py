@@ -4,6 +4,7 @@ The index has a row for each span of seqs, which holds a checksum of every term 
 less than a row for each mention, and a reader opens only the spans that may match.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from struct import pack
 from typing import Any, get_args
@@ -16,7 +17,7 @@ from berth.shared.events import Batch, Event, allocation, edge, facts
 from berth.shared.events.devices import SlotDevices
 from berth.shared.kube.dra import ResourceSlice
 from berth.shared.kube.meta import Key
-from berth.shared.log.records import Entry
+from berth.shared.log.records import Entry, encode
 
 SPAN = 4096
 
@@ -38,11 +39,21 @@ class Query(Struct, frozen=True, omit_defaults=True):
         conditions = [[f"{facet} {value}"] for facet, value in wanted.items() if value]
         return [*conditions, [f"type {tag}" for tag in self.types]] if self.types else conditions
 
+    def clue(self) -> re.Pattern[bytes] | None:
+        """What the JSON of any matching event holds, which is far quicker to look for than to decode."""
+        names = [name for name in (self.key.rpartition("/")[2], self.node, self.device) if name][:1] or self.types
+        if not names and self.namespace not in ("", "default"):  # An object leaves the default out.
+            names = [self.namespace]
+        return re.compile(b"|".join(re.escape(encode(name)[1:-1]) + b'["#/]' for name in names)) if names else None
+
     def matches(self, entry: Entry) -> bool:
         if (self.since is not None and entry.time < self.since) or (self.until is not None and entry.time > self.until):
             return False
-        terms = Mentions([entry.event]).terms()
-        return all(not terms.isdisjoint(condition) for condition in self.conditions())
+        return meets(entry.event, self.conditions())
+
+
+def meets(event: Event, conditions: list[list[str]]) -> bool:
+    return not conditions or not any(map(Mentions([event]).terms().isdisjoint, conditions))
 
 
 def _having(*fields: str) -> frozenset[type]:
@@ -120,10 +131,10 @@ def checksums(terms: Iterable[str]) -> bytes:
 
 
 class Indexer:
-    """Turns batches, from the start of a span on, into the rows of the index."""
+    """Turns batches into the rows of the index. A span that it sees only part of gets none, and is always searched."""
 
     def __init__(self, position: int = 0) -> None:
-        self.position = position
+        self.position = self._start = position
         self._mentions = Mentions()
 
     def add(self, batch: Batch) -> Iterator[tuple[int, bytes]]:
@@ -134,5 +145,6 @@ class Indexer:
             self._mentions.add(events)
             self.position += len(events)
             if self.position % SPAN == 0:
-                yield self.position, checksums(self._mentions.terms())
+                if self.position - self._start >= SPAN:
+                    yield self.position, checksums(self._mentions.terms())
                 self._mentions = Mentions()

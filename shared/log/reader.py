@@ -71,9 +71,7 @@ class Reader(ABC):
         head, reached = self.head(), Head()
         try:
             for record in self.records(until=head.seq):
-                if record.seq != reached.seq + 1 or record.hash_after(reached.hash) != record.hash:
-                    return [f"the batch at seq {record.seq} does not match its hash: the log was altered"]
-                reached = record.head
+                reached = record.follow(reached)
         except LogError as error:
             return [str(error)]
         return [] if reached == head else [f"the batches end at seq {reached.seq} and do not match the log's head"]

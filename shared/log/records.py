@@ -1,8 +1,9 @@
 """Batches as they are stored and sent, and events as users see them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from hashlib import sha256
+from typing import TypeVar
 
 from msgspec import DecodeError, Raw, Struct, json
 
@@ -10,6 +11,8 @@ from berth.shared.clock import Instant, spell_time
 from berth.shared.events import Batch, Event
 from berth.shared.events.base import Service
 from berth.shared.log import LogError
+
+Decoded = TypeVar("Decoded")
 
 FORMAT = 1
 """Goes up when a log can hold something that earlier versions cannot read."""
@@ -52,11 +55,14 @@ class Record(Struct, dict=True, rename="camel", omit_defaults=True):
 
     @cached_property
     def batch(self) -> Batch:
-        try:
-            events = decode_events(self.events)
-        except (DecodeError, UnicodeError) as error:
-            raise LogError(f"the batch at seq {self.seq} cannot be read: {error}") from None
+        events = self.read(decode_events)
         return Batch(self.seq, self.time, self.service, self.decided_at, events, self.by, self.trace)
+
+    def read(self, decode: Callable[[Raw], Decoded]) -> Decoded:
+        try:
+            return decode(self.events)
+        except (DecodeError, UnicodeError, RecursionError) as error:
+            raise LogError(f"the batch at seq {self.seq} cannot be read: {error}") from None
 
     @property
     def last_seq(self) -> int:
@@ -65,6 +71,14 @@ class Record(Struct, dict=True, rename="camel", omit_defaults=True):
     @property
     def head(self) -> Head:
         return Head(self.last_seq, self.time, self.hash)
+
+    def follow(self, previous: Head) -> Head:
+        """The head after this batch. Raises LogError unless it is the chain's next link."""
+        if self.seq != previous.seq + 1:
+            raise LogError(f"the event at seq {previous.seq + 1} is missing")
+        if self.hash_after(previous.hash) != self.hash:
+            raise LogError(f"the batch at seq {self.seq} does not match its hash: the log was altered")
+        return self.head
 
     def hash_after(self, previous_hash: str) -> str:
         header = (self.seq, self.count, self.time, self.service, self.decided_at, self.epoch, self.by, self.trace)

@@ -1,19 +1,20 @@
 """Reading a log straight from its database."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
 from msgspec import Raw
 from sqlalchemy import Row, bindparam, func, select
 
 from berth.shared.clock import Instant
-from berth.shared.events import Batch
+from berth.shared.events import Event
 from berth.shared.events.base import Service
 from berth.shared.log import LogError, schema
 from berth.shared.log.database import Database, Location
-from berth.shared.log.query import SPAN, Mentions, Query, checksums
+from berth.shared.log.query import SPAN, Query, checksums, meets
 from berth.shared.log.reader import Reader
-from berth.shared.log.records import Entry, Head, Record
+from berth.shared.log.records import Entry, Head, Record, decode_events, encode, split_events
 from berth.shared.log.snapshots import Snapshot
 
 _batches, _snapshots, _spans = schema.batches.c, schema.snapshots.c, schema.spans.c
@@ -26,7 +27,6 @@ _PAGE = (
     .order_by(_batches.seq)
 )
 _SERVICES = {service.value: service for service in Service}
-_SIEVE = 64  # Events that are passed over together if none of them matches.
 
 
 class Store(Reader):
@@ -97,10 +97,12 @@ class Store(Reader):
         until = self.head().seq if query.until is None else self.seq_at(query.until)
         if query.since is not None:
             after = max(after, self.seq_at(query.since - 1))
-        conditions = query.conditions()
+        conditions, clue = query.conditions(), query.clue()
         for start, end in self._ranges(conditions, after, until):
-            for batch in self.batches(start, end):
-                yield from _sieve(batch, conditions, max(start + 1, batch.seq), min(end, batch.last_seq))
+            for record in self.records(start, end):
+                for seq, event in _candidates(record, clue, range(start + 1, end + 1)):
+                    if meets(event, conditions):
+                        yield Entry(seq, record.time, record.service, event, record.by, record.trace)
 
     def _ranges(self, conditions: list[list[str]], after: int, until: int) -> Iterator[tuple[int, int]]:
         """The stretches (after, until) that are left when spans without a match are cut out."""
@@ -136,24 +138,18 @@ class Store(Reader):
         return self._archive
 
 
-def record_of(row: Row[Any]) -> Record:
+def record_of(row: Sequence[Any]) -> Record:
     seq, count, time, service, decided_at, epoch, by, trace, events, hash = row
     if service not in _SERVICES:
         raise LogError(f"the batch at seq {seq} is of no known service")
     return Record(seq, count, time, _SERVICES[service], decided_at, epoch, by, trace, Raw(events), hash)
 
 
-def _sieve(batch: Batch, conditions: list[list[str]], first: int, last: int) -> Iterator[Entry]:
-    """The matching events from `first` to `last`. Most stretches have none."""
-    events = batch.events[first - batch.seq : last + 1 - batch.seq]
-    if conditions:
-        terms = Mentions(events).terms()
-        if any(terms.isdisjoint(condition) for condition in conditions):
-            return
-    if not conditions or first == last:
-        for seq, event in enumerate(events, first):
-            yield Entry(seq, batch.time, batch.service, event, batch.by, batch.trace)
-        return
-    step = _SIEVE if len(events) > _SIEVE else 1
-    for start in range(first, last + 1, step):
-        yield from _sieve(batch, conditions, start, min(start + step - 1, last))
+def _candidates(record: Record, clue: re.Pattern[bytes] | None, seqs: range) -> Iterable[tuple[int, Event]]:
+    """The batch's events among these seqs, but for those that lack the clue."""
+    if clue and not clue.search(record.events):
+        return ()
+    first = max(seqs.start, record.seq)
+    among = record.read(split_events)[first - record.seq : seqs.stop - record.seq]
+    found = {seq: raw for seq, raw in enumerate(among, first) if not clue or clue.search(raw)}
+    return zip(found, record.read(lambda _: decode_events(encode(list(found.values())))), strict=True)
