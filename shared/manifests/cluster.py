@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from hashlib import blake2b
 
 from msgspec import ValidationError, json
 from msgspec.structs import replace
@@ -21,7 +22,7 @@ _MOST_REMEMBERED = 4096
 _decode_pod = json.Decoder(Pod).decode
 _decode_slice = json.Decoder(ResourceSlice).decode
 _sound: set[bytes] = set()
-"""The traits of objects for which the shortcut and the full reading have agreed."""
+"""Digests of the traits of objects for which the shortcut and the full reading have agreed."""
 
 
 def from_cluster(kind: str, raw: bytes, warn: Callable[[Fault], None] | None = None) -> AnyObject:
@@ -34,6 +35,7 @@ def from_cluster(kind: str, raw: bytes, warn: Callable[[Fault], None] | None = N
     if kind in _SHORTCUTS:
         with suppress(ValidationError):
             quick, traits = _SHORTCUTS[kind](raw)
+            traits = traits and blake2b(traits, digest_size=16).digest()
             if traits in _sound:
                 return quick
     document = json.decode(raw) | {"kind": kind}

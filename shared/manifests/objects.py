@@ -42,14 +42,15 @@ def read_object(kind: str, document: Document, names: NameMaker, *, stored: bool
     record = SCHEMAS[kind].read(prepared, (), findings)
     _complete_metadata(kind, record["metadata"], prefix and names.make(prefix))
     parts = _typed_parts(kind, record, findings)
-    errors, warnings = _weighed(findings, stored, trimmed) if findings else ([], [])
     if findings and is_respelt(kind, document):
-        errors, warnings = (
-            [f._replace(steps=as_written(f.steps, document)) for f in each] for each in (errors, warnings)
-        )
+        findings = [each._replace(steps=as_written(each.steps, document)) for each in findings]
+    errors, warnings = _weighed(findings, stored, trimmed) if findings else ([], [])
     if not stored:
         return Verdict(None if errors else convert(parts, KINDS[kind]), errors, warnings)
-    parts["fault"] = str((trimmed and document.get("fault")) or "") or (_sentence(errors[0]) if errors else "")
+    if trimmed and document.get("fault"):
+        parts["fault"] = str(document["fault"])  # Trimming may have taken its cause.
+    elif errors:
+        parts["fault"] = f"{spell_field(errors[0].steps)}: {errors[0].message}"
     warnings += (each._replace(message=f"{each.message}, so Berth cannot judge this object") for each in errors)
     return Verdict(convert(parts, KINDS[kind]) if record["metadata"].get("name") else None, [], warnings)
 
@@ -126,7 +127,3 @@ def _weighed(findings: list[Finding], stored: bool, trimmed: bool) -> tuple[list
         elif not any(each.steps[:length] in unusable for length in range(len(each.steps))):
             errors.setdefault(each.steps, each)
     return list(errors.values()), warnings
-
-
-def _sentence(finding: Finding) -> str:
-    return f"{spell_field(finding.steps)}: {finding.message}"

@@ -41,6 +41,11 @@ def completions_of(spec: Document) -> int:
     return completions
 
 
+def lacks_completions(spec: Document) -> bool:
+    """An API server defaults them only along with the parallelism."""
+    return spec.get("completionMode") == "Indexed" and "parallelism" in spec and "completions" not in spec
+
+
 def within_limits(at_once: int, completions: int, field: str) -> Findings:
     if at_once > MAX_PODS_AT_ONCE:
         yield Finding((field,), f"{at_once:,} pods at once are beyond the limit of {MAX_PODS_AT_ONCE:,} for a workload")
@@ -174,7 +179,7 @@ def job_spec(template: Record, **defaults: str) -> Record:
 def _spec_of_own_job(spec: Document) -> Findings:
     """What a JobSet's webhook does not ask of its templates, or asks of them all together."""
     at_once = pods_at_once(spec)
-    if spec.get("completionMode") == "Indexed" and "parallelism" in spec and "completions" not in spec:
+    if lacks_completions(spec):
         yield Finding(("completions",), "is required for an Indexed Job")
     if spec.get("manualSelector") and "selector" not in spec:
         yield Finding(("selector",), "is required with manualSelector", Weight.FORMAL)

@@ -1,7 +1,7 @@
 """JobSets, as their CRD and their webhook default and judge them."""
 
 from berth.shared.manifests.schema.annotations import misplaced_pod_annotations, slices_fit
-from berth.shared.manifests.schema.jobs import completions_of, job_spec, pods_at_once, within_limits
+from berth.shared.manifests.schema.jobs import completions_of, job_spec, lacks_completions, pods_at_once, within_limits
 from berth.shared.manifests.schema.meta import TEMPLATE_METADATA, whole_object
 from berth.shared.manifests.schema.pods import pod_template
 from berth.shared.manifests.schema.rules import (
@@ -127,6 +127,9 @@ def _sizes(spec: Document) -> Findings:
         completions += replicas * completions_of(_job_spec(job))
         if replicas * _job_spec(job).get("parallelism", 1) >= 2**31:
             yield Finding((*at, "replicas"), f"times parallelism, it must be at most {2**31 - 1}")
+        if lacks_completions(_job_spec(job)):
+            message = "is taken to equal parallelism, but an API server refuses an Indexed Job without it"
+            yield Finding((*at, "template", "spec", "completions"), message, Weight.WARNING)
         if restarts_jobs and replicas > _MOST_RESTARTABLE_JOBS:
             yield Finding((*at, "replicas"), f"must be at most {_MOST_RESTARTABLE_JOBS} with a RestartJob rule")
     yield from within_limits(at_once, completions, "replicatedJobs")

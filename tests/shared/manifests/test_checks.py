@@ -237,6 +237,7 @@ def test_a_slip_is_an_error_with_a_suggestion(document, hint):
         (manifest("batch/v1", "CronJob", "c"), "no schedules"),
         (manifest("batch.volcano.sh/v1alpha1", "Job", "j"), "operator"),
         (with_container(resources={"requests": {"cpu": None}}), "zero"),
+        (jobset("js", stage(spec={"completions": None})), "taken to equal parallelism"),
         (manifest("v1", "ConfigMap", "c"), "no bearing"),
     ],
 )
