@@ -34,6 +34,7 @@ COMMANDS = {
         ("log", "log", "Print events."),
         ("replay", "replay", "Print the whole run, as of any moment."),
         ("usage", "usage", "Add up GPU- and CPU-hours."),
+        ("ui", "ui", "Print a link to the dashboard, or serve that of a record."),
         ("verify", "verify", "Check that the log is whole and that no decision broke an invariant."),
     ],
     "Operate": [

@@ -1,24 +1,24 @@
 """The page that Prometheus scrapes."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate
 from typing import Any
 
 from prometheus_client import Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
+from berth.services.gateway.cluster import charges
+from berth.services.gateway.devices import device_rows
 from berth.services.gateway.metrics import Histogram, Metrics
-from berth.services.gateway.records import Gang
 from berth.services.gateway.view import View
 from berth.shared.clock import SECOND, Instant
 from berth.shared.events.allocation import SetPlacement
-from berth.shared.peak import Item, peak
 
 
-def render(view: View, metrics: Metrics, now: Instant) -> bytes:
+def render(view: View, metrics: Metrics, now: Instant, silence_seconds: float = 0) -> bytes:
     families = [*_backlog(metrics, now), *_quota(view), *_room(view), *_devices(view), *_cache(view)]
-    return generate_latest(_Collector([*families, *_health(metrics, now)]))
+    return generate_latest(_Collector([*families, *_health(metrics, now, silence_seconds)]))
 
 
 class _Collector(list[Metric]):
@@ -47,7 +47,7 @@ def _quota(view: View) -> Iterator[Metric]:
     }
     used: Counter[tuple[str, str, str]] = Counter(dict.fromkeys(nominal, 0))
     for gang in view.gangs.values():
-        used.update({(gang.queue, *key): amount for key, amount in _held(gang, _charges).items()})
+        used.update({(gang.queue, *key): amount for key, amount in gang.held(charges).items()})
     labels = ["queue", "flavor", "resource"]
     yield _gauges("quota_nominal", "A ClusterQueue's own quota.", labels, _in_cores(nominal))
     yield _gauges("quota_used", "Quota that placed gangs hold.", labels, _in_cores(used))
@@ -60,25 +60,9 @@ def _room(view: View) -> Iterator[Metric]:
             allocatable[resource,] += amount
     used = Counter(dict.fromkeys(allocatable, 0))
     for gang in view.gangs.values():
-        used.update(_held(gang, _requests))
+        used.update(gang.held(_requests))
     yield _gauges("resource_allocatable", "What all nodes offer.", ["resource"], _in_cores(allocatable))
     yield _gauges("resource_used", "What placed gangs hold.", ["resource"], _in_cores(used))
-
-
-def _held(gang: Gang, per_slot: Callable[[SetPlacement], dict[Item, int]]) -> dict[Item, int]:
-    """What its slots take together. Pod sets that cannot overlap in time share."""
-    pod_sets = gang.slots or {}
-    uses = {}
-    for name, slots in pod_sets.items():
-        count = slots.pod_set.count - len(slots.vacated)
-        uses[name] = {item: amount * count for item, amount in per_slot(slots.placement).items()}
-    if len(uses) == 1:
-        return uses[name]
-    return peak(uses, {name: slots.pod_set.after for name, slots in pod_sets.items()})
-
-
-def _charges(placement: SetPlacement) -> dict[tuple[str, str], int]:
-    return {(charge.flavor, charge.resource): charge.amount for charge in placement.charges}
 
 
 def _requests(placement: SetPlacement) -> dict[tuple[str], int]:
@@ -86,19 +70,11 @@ def _requests(placement: SetPlacement) -> dict[tuple[str], int]:
 
 
 def _devices(view: View) -> Iterator[Metric]:
-    specs = [each.spec for each in view.slices.values()]
-    published = {(spec.driver, spec.pool.name, device.name) for spec in specs for device in spec.devices}
-    granted = {
-        (grant.driver, grant.pool, grant.device)
-        for gang in view.gangs.values()
-        for slots in (gang.slots or {}).values()
-        for rank, claims in enumerate(slots.placement.devices)
-        if rank not in slots.vacated
-        for claim in claims
-        for grant in claim.devices
-    }
-    total = Counter(device[:1] for device in published)
-    used = dict.fromkeys(total, 0) | Counter(device[:1] for device in granted)
+    total: Counter[tuple[str]] = Counter()
+    used: Counter[tuple[str]] = Counter()
+    for device in device_rows(view):
+        total[device.driver,] += 1
+        used[device.driver,] += bool(device.holders)
     yield _gauges("devices", "Devices in ResourceSlices.", ["driver"], total)
     yield _gauges("devices_used", "Devices that are granted, wholly or in part.", ["driver"], used)
 
@@ -111,9 +87,10 @@ def _cache(view: View) -> Iterator[Metric]:
     yield _gauge("cache_dropped_bytes", "The size of those labels.", sum(node.bytes_dropped for node in nodes))
 
 
-def _health(metrics: Metrics, now: Instant) -> Iterator[Metric]:
+def _health(metrics: Metrics, now: Instant, silence_seconds: float) -> Iterator[Metric]:
     lags = {(service.value,): lag / SECOND for service, lag in metrics.lags(now).items()}
     yield _gauges("service_lag_seconds", "The age of a service's oldest unanswered input.", ["service"], lags)
+    yield _gauge("journal_silence_seconds", "Since this gateway last heard the journal.", silence_seconds)
     yield _gauge("edge_synced", "Whether the log holds the whole cluster.", metrics.synced)
     yield CounterMetricFamily("berth_kubelet_refusals", "Pods that a kubelet turned away.", metrics.refusals)
     yield CounterMetricFamily("berth_events", "Events in the log.", metrics.position)
