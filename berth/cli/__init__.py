@@ -32,7 +32,7 @@ COMMANDS = {
         ("why", "why", "Say why a workload waits, or what happened to it."),
         ("whatif", "whatif", "Compare the futures with and without a change."),
         ("log", "log", "Print events."),
-        ("replay", "replay", "Print the whole run, as of any moment."),
+        ("replay", "get", "Print the whole run, as of any moment."),
         ("usage", "usage", "Add up GPU- and CPU-hours."),
         ("ui", "ui", "Print a link to the dashboard, or serve that of a record."),
         ("verify", "verify", "Check that the log is whole and that no decision broke an invariant."),

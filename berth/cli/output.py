@@ -6,15 +6,15 @@ from typing import Literal
 from msgspec import json
 
 
-def print_document(document: object, output: Literal["json", "yaml"]) -> None:
-    """Anything that msgspec encodes. Both formats escape control characters."""
+def print_document(document: object, output: Literal["json", "yaml"], *, separated: bool = False) -> None:
+    """Anything that msgspec encodes. Both formats escape control characters. `separated` is for one of many."""
     encoded = json.encode(document)
     if output == "yaml":
         import yaml
 
-        yaml.dump(json.decode(encoded), sys.stdout, Dumper=yaml.CSafeDumper, sort_keys=False)
+        yaml.dump(json.decode(encoded), sys.stdout, Dumper=yaml.CSafeDumper, sort_keys=False, explicit_start=separated)
     else:
-        print_json(json.format(encoded, indent=2))
+        print_json(encoded if separated else json.format(encoded, indent=2))
 
 
 def print_json(encoded: bytes) -> None:

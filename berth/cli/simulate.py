@@ -1,17 +1,17 @@
 """`berth simulate`."""
 
 import gc
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from berth.cli.options import ConfigFile, Files, Output, duration
 from berth.cli.output import print_document
-from berth.cli.terminal import note, progress, say
+from berth.cli.terminal import note, progress
+from berth.shared.errors import BadInput
 
 if TYPE_CHECKING:
     from berth.engine.simulate import Simulation
-
-_TIMELINE_LINES = 200
 
 
 def simulate(
@@ -42,7 +42,9 @@ def simulate(
     gc.disable()  # The run keeps all that it makes, so collecting would only walk it again and again.
     settings = structs.replace(read_config(config), run_for=duration("--run-for", run_for))
     end = None if until is None else duration("--until", until)
-    simulation = Simulation()
+    if record:
+        _check_replaceable(record)
+    simulation = Simulation(keeps_snapshots=record is not None)
     objects = read_objects(files)
     try:
         with progress("simulating"):
@@ -55,17 +57,30 @@ def simulate(
 
 
 def _finish(simulation: "Simulation", record: Path | None, output: Output) -> None:
-    from berth.cli.summary import print_cluster, print_summary
-    from berth.cli.timeline import print_timeline
+    from berth.cli.summary import print_run
     from berth.services.gateway.work import document
 
+    if record:
+        from berth.shared.log.writing import write_record
+
+        with progress("recording"):
+            write_record(record, simulation.batches, simulation.snapshots)
     for warning in simulation.view.label_filter.warnings:
         note(f"warning: {warning}")
     if output in ("json", "yaml"):
         print_document(document(simulation.view), output)
+    else:
+        print_run(simulation.view, simulation.batches, whole=output == "wide")
+
+
+def _check_replaceable(record: Path) -> None:
+    """Only an earlier simulation's record is, since it can be made again."""
+    from berth.shared.log import LogError
+    from berth.shared.log.store import Store
+
+    if not record.exists() or (record.is_file() and not record.stat().st_size):
         return
-    print_cluster(simulation.view)
-    say()
-    print_timeline(simulation.batches, most=None if output == "wide" else _TIMELINE_LINES)
-    say()
-    print_summary(simulation.view)
+    with suppress(LogError), Store.open(record) as earlier:
+        if earlier.start_time() == 0:
+            return
+    raise BadInput(f"--record: {record} exists and is not the record of a simulation, so it is left alone")

@@ -1,22 +1,34 @@
-"""What comes before and after a simulation's timeline: the cluster, and the waits, the use and what is stuck."""
+"""A run, for people: the cluster, the timeline, and then the waits, the use and what is stuck."""
 
 from collections import Counter
+from collections.abc import Iterable
 from statistics import median
 
 from berth.cli.terminal import one_line, say, table
+from berth.cli.timeline import print_timeline
 from berth.services.gateway.view import View
 from berth.services.gateway.work import quantities, workload_row
 from berth.shared.client.rows import WorkloadRow
 from berth.shared.clock import SECOND, Duration, spell_duration
+from berth.shared.events import Batch
 from berth.shared.kube.meta import key_of
 from berth.shared.quantity import Amounts
 from berth.shared.wording import counted, listed, pairs, seconds, titled
 
+_TIMELINE_LINES = 200
 _MOST_ROWS = 20
 _HOUR = 3600 * SECOND
 
 
-def print_cluster(view: View) -> None:
+def print_run(view: View, batches: Iterable[Batch], whole: bool) -> None:
+    _print_cluster(view)
+    say()
+    print_timeline(batches, most=None if whole else _TIMELINE_LINES)
+    say()
+    _print_summary(view)
+
+
+def _print_cluster(view: View) -> None:
     parts = [counted(len(view.nodes), "node")]
     if capacity := pairs(quantities({name: amount for name, amount in _capacity(view).items() if name != "pods"})):
         parts[0] += f" ({capacity})"
@@ -30,7 +42,7 @@ def print_cluster(view: View) -> None:
         say(f"The node cache keeps {kept:,} of {counted(kept + dropped, 'label')}.")
 
 
-def print_summary(view: View) -> None:
+def _print_summary(view: View) -> None:
     rows = [workload_row(view, key) for key in view.workloads]
     now = (view.time - view.start) / SECOND
     states = Counter(row.state for row in rows)

@@ -132,7 +132,7 @@ class _Narrator(View):
         return ", ".join(shared)
 
     def _downward(self, event: PodsStarted) -> Iterator[str]:
-        group = self.pods[workload_of(event.gang)][-1]
+        group = (self.gangs[event.gang].slots or {})[event.pod_set].running[event.ranks[0]]
         for container, downward in group.price.downward.items():
             seen = downward.on_node(group.allocatable.get(event.nodes[0], {}))
             if values := pairs(seen["env"] | seen["files"]):

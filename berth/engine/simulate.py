@@ -22,6 +22,7 @@ from berth.shared.events.edge import JobProgressed
 from berth.shared.events.facts import ConfigChanged, InputAcknowledged, ObjectApplied, ObjectDeleted
 from berth.shared.events.orchestration import WorkloadChanged
 from berth.shared.kube import AnyObject
+from berth.shared.log.snapshots import Pace, Snapshot
 
 PATIENCE = 20_000
 """How many batches may pass with no progress before a run counts as endless."""
@@ -48,11 +49,15 @@ class Machines(NamedTuple):
 class Simulation:
     """A new run or, given machines and a view that have folded one log to the same point, a future of that log."""
 
-    def __init__(self, machines: Machines | None = None, view: View | None = None) -> None:
+    def __init__(
+        self, machines: Machines | None = None, view: View | None = None, keeps_snapshots: bool = False
+    ) -> None:
         self.machines = machines or Machines.fresh()
         self.view = view or View()
         self.now: Instant = self.view.time
         self.batches: list[Batch] = []  # Those logged since it was made.
+        self.snapshots: list[Snapshot] = []
+        self._paces = [(state, Pace()) for state in (self.view, *self.machines)] if keeps_snapshots else []
         self._milestones: set[Hashable] = set()
 
     @property
@@ -72,6 +77,9 @@ class Simulation:
         self.view.fold(batch)
         for machine in self.machines:
             machine.fold(batch)
+        for state, pace in self._paces:
+            if pace.due(state):
+                self.snapshots.append(pace.take(state))
 
     def run(self, until: Instant | None = None) -> None:
         """Until nothing more can happen, or all that happens at `until` has. Raises Endless."""

@@ -1,6 +1,7 @@
 """What the view remembers of workloads, gangs and pods."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
 
 from msgspec import Struct, structs
 
@@ -8,9 +9,12 @@ from berth.shared.client.rows import Phase
 from berth.shared.clock import Instant
 from berth.shared.events.accounting import ShapePriced
 from berth.shared.events.allocation import SetPlacement, SlotsMoved
+from berth.shared.events.base import workload_of
 from berth.shared.events.devices import SlotDevices
 from berth.shared.events.edge import PodsStarted
-from berth.shared.events.orchestration import GangRequested, PodSet, WorkloadChanged
+from berth.shared.events.orchestration import POD_GROUP, GangRequested, PodSet, WorkloadChanged
+from berth.shared.kube.meta import Key, key_of, split_key
+from berth.shared.peak import Item, peak
 from berth.shared.quantity import Amounts
 
 ENDED_STATES = frozenset({"Completed", "Failed", "Deleted"})
@@ -33,6 +37,7 @@ class Ending(Struct, frozen=True, gc=False):
 class PodGroup(Struct, gc=False):
     """Pods of one pod set that started together. The maps are by rank."""
 
+    workload: Key
     position: int
     started_at: Instant
     started: PodsStarted
@@ -63,6 +68,12 @@ class Slots(Struct, gc=False):
         """The rank and the node of each slot that has not been given back."""
         return ((rank, node) for rank, node in enumerate(self.placement.node_by_rank()) if rank not in self.vacated)
 
+    def pod_names(self) -> dict[int, str]:
+        """By rank, of the pods that run."""
+        starts = sorted({id(group): group for group in self.running.values()}.values(), key=attrgetter("position"))
+        named = (pair for group in starts for pair in zip(group.started.ranks, group.started.names, strict=True))
+        return {rank: name for rank, name in named if rank in self.running}
+
     def move(self, moved: SlotsMoved) -> None:
         nodes, devices = self.placement.node_by_rank(), list(self.placement.devices)
         for rank, node in zip(moved.ranks, moved.nodes, strict=True):
@@ -79,3 +90,36 @@ class Gang(Struct, gc=False):
     queue: str = ""
     priority: int = 0
     slots: dict[str, Slots] | None = None  # By pod set, once it is placed.
+
+    @property
+    def workloads(self) -> Iterable[Key]:
+        """One, unless it is a pod group."""
+        return dict.fromkeys(key for each in self.request.pod_sets for key in self.request.workloads_in(each))
+
+    def held(self, per_slot: Callable[[SetPlacement], dict[Item, int]]) -> dict[Item, int]:
+        """What its slots take together, wherever they are."""
+
+        def use(slots: Slots) -> dict[Item, int]:
+            count = slots.pod_set.count - len(slots.vacated)
+            return {item: amount * count for item, amount in per_slot(slots.placement).items()}
+
+        return self.at_peak(use)
+
+    def at_peak(self, use: Callable[[Slots], dict[Item, int]]) -> dict[Item, int]:
+        """Pod sets that cannot overlap in time share."""
+        pod_sets = self.slots or {}
+        uses = {name: use(slots) for name, slots in pod_sets.items()}
+        if len(uses) == 1:
+            return uses.popitem()[1]
+        return peak(uses, {name: slots.pod_set.after for name, slots in pod_sets.items()})
+
+
+def by_workload(started: PodsStarted) -> list[tuple[Key, PodsStarted]]:
+    """The event itself or, since each pod of a pod group is a workload, one for each pod."""
+    if not started.gang.startswith(POD_GROUP):
+        return [(workload_of(started.gang), started)]
+    namespace = split_key(started.gang).namespace
+    return [
+        (key_of("Pod", namespace, name), structs.replace(started, ranks=(rank,), names=(name,), nodes=(node,)))
+        for rank, name, node in zip(started.ranks, started.names, started.nodes, strict=True)
+    ]

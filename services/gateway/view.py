@@ -4,11 +4,12 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
-from berth.services.gateway.records import ENDED_STATES, Ending, Gang, PodGroup, Slots, Workload
+from berth.services.gateway.records import ENDED_STATES, Ending, Gang, PodGroup, Slots, Workload, by_workload
 from berth.shared.clock import SECOND, Instant
 from berth.shared.events import Batch, Event, accounting, allocation, edge, facts, inventory, orchestration
 from berth.shared.events.allocation import Obstacle
-from berth.shared.events.base import GangId, ShapeId, workload_of
+from berth.shared.events.base import GangId, Service, ShapeId, workload_of
+from berth.shared.flow import must_answer
 from berth.shared.kube.dra import ResourceClaim, ResourceSlice
 from berth.shared.kube.meta import Key, Labels
 from berth.shared.kube.pods import Pod
@@ -95,8 +96,9 @@ class View(Fold):
     def _gang_priced(self, event: accounting.GangPriced) -> None:
         if (gang := self.gangs.get(event.gang)) and gang.slots is None:
             gang.queue, gang.priority = event.queue, event.priority
-            if workload := self.workloads.get(workload_of(event.gang)):
-                workload.queue = event.queue
+            for key in gang.workloads if event.queue else ():
+                if workload := self.workloads.get(key):
+                    workload.queue = event.queue
 
     def _gang_blocked(self, event: allocation.GangBlocked) -> None:
         self._set_obstacle(event.gang, event.obstacle)
@@ -109,13 +111,13 @@ class View(Fold):
         self._set_obstacle(event.gang, Obstacle("room", event.reason))
 
     def _set_obstacle(self, gang: GangId, obstacle: Obstacle) -> None:
-        if gang in self.gangs:
-            self.obstacles.setdefault(workload_of(gang), {})[gang] = obstacle
+        for key in self.gangs[gang].workloads if gang in self.gangs else ():
+            self.obstacles.setdefault(key, {})[gang] = obstacle
 
     def _clear_obstacle(self, gang: GangId) -> None:
-        key = workload_of(gang)
-        if (obstacles := self.obstacles.get(key)) and obstacles.pop(gang, None) and not obstacles:
-            del self.obstacles[key]
+        for key in self.gangs[gang].workloads if self.obstacles and gang in self.gangs else ():
+            if (obstacles := self.obstacles.get(key)) and obstacles.pop(gang, None) and not obstacles:
+                del self.obstacles[key]
 
     def _gang_placed(self, event: allocation.GangPlaced) -> None:
         gang = self.gangs.get(event.gang)
@@ -163,11 +165,13 @@ class View(Fold):
         allocatable = {}
         if slots.price.downward:
             allocatable = {name: self.nodes[name].allocatable for name in event.nodes if name in self.nodes}
-        group = PodGroup(
-            self.position, self.time, event, slots.pod_set, slots.price, slots.placement.devices, allocatable
-        )
-        slots.running.update(dict.fromkeys(event.ranks, group))
-        self._keep(workload_of(event.gang), group)
+        for key, started in by_workload(event):
+            group = PodGroup(
+                key, self.position, self.time, started, slots.pod_set, slots.price, slots.placement.devices, allocatable
+            )
+            for rank in started.ranks:
+                slots.running[rank] = group
+            self._keep(key, group)
 
     def _keep(self, key: Key, group: PodGroup) -> None:
         self.pods.setdefault(key, []).append(group)
@@ -217,6 +221,15 @@ class LiveView(View):
         super().__init__()
         self.is_whole = True  # It has forgotten nothing yet.
         self._deleted: OrderedDict[Key, None] = OrderedDict()
+        self.last_submitted = 0  # The last position that orchestration must answer,
+        self.last_answered = 0  # and the last that it has. Workloads show up with its answer.
+
+    def fold(self, batch: Batch) -> None:
+        super().fold(batch)
+        if batch.service is Service.ORCHESTRATION:
+            self.last_answered = batch.decided_at
+        elif batch.service is Service.GATEWAY and must_answer(Service.ORCHESTRATION, batch):
+            self.last_submitted = batch.last_seq
 
     def _workload_applied(self, key: Key, labels: Labels) -> None:
         super()._workload_applied(key, labels)

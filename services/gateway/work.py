@@ -7,7 +7,6 @@ from berth.services.gateway.records import PodGroup
 from berth.services.gateway.view import View
 from berth.shared.client.rows import Document, PodDevice, PodRow, Quantities, WorkloadRow
 from berth.shared.clock import SECOND
-from berth.shared.events.base import workload_of
 from berth.shared.events.devices import SlotDevices
 from berth.shared.kube.meta import Key, split_key
 from berth.shared.quantity import Amounts, spell
@@ -60,7 +59,7 @@ def quantities(amounts: Amounts) -> Quantities:
 
 def _group_rows(view: View, group: PodGroup) -> Iterator[PodRow]:
     started = group.started
-    kind, namespace, name = split_key(workload_of(started.gang))
+    kind, namespace, name = split_key(group.workload)
     requests, started_at = quantities(group.price.requests), view.seconds(group.started_at)
     for place, (rank, pod, node) in enumerate(zip(started.ranks, started.names, started.nodes, strict=True)):
         ending = group.endings.get(rank)
@@ -69,7 +68,7 @@ def _group_rows(view: View, group: PodGroup) -> Iterator[PodRow]:
             namespace=namespace,
             name=pod,
             workload=f"{kind}/{name}",
-            replicated_job=started.pod_set if kind == "JobSet" else None,
+            replicated_job=group.pod_set.stage if kind == "JobSet" else None,
             job_index=started.job_indexes[place] if started.job_indexes else None,
             index=started.indexes[place] if started.indexes else None,
             phase=ending.phase if ending else "Running",

@@ -1,1 +1,6 @@
-"""What clients see of Berth: its messages, its rows, and a typed client."""
+"""What clients see of Berth: its API, its rows, and a typed client."""
+
+from berth.shared.client.client import Client, connect
+from berth.shared.client.errors import Refused
+
+__all__ = ["Client", "Refused", "connect"]

@@ -1,0 +1,114 @@
+"""The columns of `berth get`. Those whose title ends in `+` are for `-o wide`."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from berth.cli.terminal import table
+from berth.shared.client.rows import DeviceRow, NodeRow, QueueRow
+from berth.shared.wording import listed, pairs, seconds
+
+Columns = dict[str, Callable[[Any], object]]
+
+_PLAIN_RESOURCES = ("cpu", "memory", "pods")
+
+
+def print_rows(listing: str, rows: Iterable[object], *, wide: bool, namespaces: bool, header: bool = True) -> None:
+    shown = {
+        title.removesuffix("+"): cell
+        for title, cell in COLUMNS[listing].items()
+        if (wide or not title.endswith("+")) and (namespaces or title != "NAMESPACE")
+    }
+    table(list(shown) if header else (), ([cell(row) for cell in shown.values()] for row in rows))
+
+
+def _node_status(node: NodeRow) -> str:
+    return ("Ready" if node.ready else "NotReady") + (",SchedulingDisabled" if node.cordoned else "")
+
+
+def _use(node: NodeRow, resource: str) -> str | None:
+    return f"{node.used[resource]}/{node.allocatable[resource]}" if resource in node.allocatable else None
+
+
+def _other_use(node: NodeRow) -> str:
+    others = (name for name, have in node.allocatable.items() if name not in _PLAIN_RESOURCES and have != "0")
+    return ", ".join(f"{name}={_use(node, name)}" for name in others)
+
+
+def _quota_use(queue: QueueRow) -> str:
+    several = len({quota.flavor for quota in queue.quotas}) > 1
+    return ", ".join(
+        f"{quota.flavor + ':' if several else ''}{quota.resource}={quota.used}/{quota.nominal}"
+        for quota in queue.quotas
+    )
+
+
+def _held_by(device: DeviceRow) -> str:
+    return listed(f"{holder.namespace}/{holder.pod or holder.workload or holder.claim}" for holder in device.holders)
+
+
+COLUMNS: dict[str, Columns] = {
+    "workloads": {
+        "NAMESPACE": lambda row: row.namespace,
+        "NAME": lambda row: f"{row.kind.lower()}/{row.name}",
+        "STATE": lambda row: row.state,
+        "QUEUE": lambda row: row.queue,
+        "RESTARTS": lambda row: row.restarts,
+        "ARRIVED+": lambda row: seconds(row.arrived_at),
+        "STARTED+": lambda row: seconds(row.started_at),
+        "FINISHED+": lambda row: seconds(row.finished_at),
+        "REASON": lambda row: row.reason,
+    },
+    "pods": {
+        "NAMESPACE": lambda row: row.namespace,
+        "NAME": lambda row: row.name,
+        "WORKLOAD": lambda row: row.workload,
+        "PHASE": lambda row: row.phase,
+        "NODE": lambda row: row.node,
+        "STARTED": lambda row: seconds(row.started_at),
+        "READY+": lambda row: seconds(row.ready_at),
+        "FINISHED": lambda row: seconds(row.finished_at),
+        "REQUESTS+": lambda row: pairs(row.requests),
+        "DEVICES+": lambda row: listed(device.device for device in row.devices),
+        "REASON+": lambda row: row.reason,
+    },
+    "nodes": {
+        "NAME": lambda row: row.name,
+        "STATUS": _node_status,
+        "CPU": lambda row: _use(row, "cpu"),
+        "MEMORY": lambda row: _use(row, "memory"),
+        "PODS": lambda row: _use(row, "pods"),
+        "OTHER": _other_use,
+        "LABELS-KEPT": lambda row: len(row.labels),
+        "DROPPED": lambda row: row.labels_dropped,
+        "SAVED": lambda row: f"{row.bytes_saved:,} B",
+        "FREE+": lambda row: pairs(row.free),
+        "TAINTS+": lambda row: ", ".join(row.taints),
+        "LABELS+": lambda row: pairs(row.labels),
+    },
+    "queues": {
+        "NAME": lambda row: row.name,
+        "COHORT": lambda row: row.cohort,
+        "STRATEGY+": lambda row: row.strategy,
+        "ADMITTED": lambda row: row.admitted,
+        "PENDING": lambda row: row.pending,
+        "USED/QUOTA": _quota_use,
+        "HOLD": lambda row: row.hold,
+    },
+    "devices": {
+        "NODE": lambda row: row.node,
+        "DRIVER": lambda row: row.driver,
+        "POOL+": lambda row: row.pool,
+        "DEVICE": lambda row: row.device,
+        "COUNTER-SETS+": lambda row: ", ".join(row.counter_sets),
+        "GROUPS": lambda row: ", ".join(row.groups),
+        "HELD-BY": _held_by,
+    },
+    "claims": {
+        "NAMESPACE": lambda row: row.namespace,
+        "NAME": lambda row: row.name,
+        "STATE": lambda row: row.state,
+        "DEVICES": lambda row: listed(row.devices),
+        "WORKLOADS": lambda row: listed(row.workloads),
+        "PODS+": lambda row: listed(row.pods),
+    },
+}

@@ -1,0 +1,114 @@
+"""Runs services on the wall clock: all of them in one process, or any one on NATS."""
+
+import asyncio
+from collections.abc import Callable, Collection
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext, suppress
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+
+from aiohttp import web
+
+from berth.services.gateway.access import Access
+from berth.services.gateway.intake import CONFIGURE
+from berth.services.gateway.listening import Listen, add_health_checks, listening
+from berth.services.gateway.service import Gateway
+from berth.shared.bus import Bus, Unavailable
+from berth.shared.bus.local import LocalBus
+from berth.shared.client.home import Home
+from berth.shared.config import Config
+from berth.shared.events.base import Service
+from berth.shared.kube.meta import Key
+from berth.shared.log.reader import Reader
+from berth.shared.shell import Leader, Runner, Shell, running
+
+_RETRY_SECONDS = 0.05
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    services: Collection[Service]  # In the order of starting. They stop in the opposite one.
+    home: Home
+    listen: Listen | None = None
+    nats: str | None = None
+    database: str | None = None
+    kubeconfig: Path | None = None  # For the bridge, None is the credentials of the pod that it runs in.
+    shadow: bool = False
+    config: Config | None = None  # None leaves the log's as it is.
+
+
+def all_services(edge: Service) -> tuple[Service, ...]:
+    deciding = Service.INVENTORY, Service.ORCHESTRATION, Service.ACCOUNTING, Service.ALLOCATION
+    return Service.JOURNAL, *deciding, edge, Service.GATEWAY
+
+
+async def run(setup: Setup, announce: Callable[[str], None]) -> None:
+    """Until it is cancelled. Once it takes work it announces its dashboard's link, or nothing if it has none."""
+    async with AsyncExitStack() as stack:
+        bus = await stack.enter_async_context(_bus(setup.nats))
+        runners = {service: _runner(service, bus, setup) for service in setup.services}
+        gateway = runners.get(Service.GATEWAY)
+        access = Access.kept_in(setup.home) if gateway else None
+        app = gateway.app(access) if isinstance(gateway, Gateway) and access else web.Application()
+        add_health_checks(app, lambda: _trouble(runners))
+        url = await stack.enter_async_context(listening(app, setup.listen)) if setup.listen else ""
+        await stack.enter_async_context(running(*runners.values()))
+        if isinstance(gateway, Gateway) and access:
+            await gateway.takes_work()
+            stack.enter_context(setup.home.announcing(url))
+            announce(access.link(url))
+        else:
+            announce("")
+            await _hand_in(setup.config, bus)
+        await asyncio.Future()
+
+
+def why_at(log: Reader, key: Key, when: str) -> object:
+    """What the gateway needs to answer `why`, and may not import."""
+    from berth.engine.moment import moment_of
+    from berth.engine.why import why
+
+    return why(log, key, *moment_of(log, when))
+
+
+def _bus(nats: str | None) -> AbstractAsyncContextManager[Bus]:
+    if nats is None:
+        return nullcontext(LocalBus())
+    from berth.shared.bus.nats import connect
+
+    return connect(nats)
+
+
+def _runner(service: Service, bus: Bus, setup: Setup) -> Runner:
+    """A process imports only the services that it runs."""
+    match service:
+        case Service.GATEWAY:
+            return Gateway(bus, why_at, setup.config)
+        case Service.JOURNAL:
+            from berth.services.journal import Journal
+
+            return Journal(bus, setup.database or setup.home.log)
+        case Service.BRIDGE:
+            from berth.services.bridge import Bridge
+
+            return Bridge(bus, setup.kubeconfig, shadow=setup.shadow)
+    return Shell(bus, getattr(import_module(f"berth.services.{service}"), service.title()))
+
+
+def _trouble(runners: dict[Service, Runner]) -> str:
+    """Anyone may ask, so it gives no details."""
+    for service, runner in runners.items():
+        if not runner.ready.is_set():
+            return f"{service} is starting"
+        if isinstance(runner, Leader) and runner.follower.trouble.message:
+            return f"{service} cannot follow the log"
+    return ""
+
+
+async def _hand_in(config: Config | None, bus: Bus) -> None:
+    """Settings are facts, which only the gateway logs. It may start later than this service."""
+    while config:
+        with suppress(Unavailable):
+            await bus.request(CONFIGURE, config, 5)
+            return
+        await asyncio.sleep(_RETRY_SECONDS)

@@ -1,0 +1,85 @@
+"""Logs what clients submit: durably before the reply, once however often it is retried, and only if it is news."""
+
+import asyncio
+from hashlib import sha256
+
+from msgspec import Struct
+
+from berth.services.gateway.catalog import Catalog
+from berth.services.gateway.changes import Application, Deletion, Wish
+from berth.shared.bus import Route
+from berth.shared.client import api
+from berth.shared.client.errors import MAX_FAULTS, Refused
+from berth.shared.config import Config
+from berth.shared.events.facts import ConfigChanged
+from berth.shared.kube.meta import Key
+from berth.shared.shell import Follower, Term
+from berth.shared.telemetry import span
+
+CONFIGURE = Route("berth.gateway.configure", Config, bool)
+
+_QUICK_BYTES = 2**16  # A larger body is read in a thread, so that other requests go on meanwhile.
+
+
+class Submission(Struct, frozen=True, gc=False):
+    verb: str
+    body: bytes
+    by: str
+    request_id: str = ""
+    traceparent: str = ""
+
+    def fingerprint(self) -> str:
+        """The same for a retry. Without an id, the body is all that a retry can be told by."""
+        return sha256(ascii((self.verb, self.request_id)).encode() + self.body).hexdigest()[:32]
+
+
+class Intake:
+    """Lives for one term. Requests run side by side and share commits, unless they name the same object."""
+
+    def __init__(self, term: Term, follower: Follower) -> None:
+        self._term, self._follower = term, follower
+        self._in_flight: dict[Key, asyncio.Event] = {}
+        self._doubtful: set[Key] = set()  # A change to it was sent, and is not known to be folded.
+
+    async def submit(self, submission: Submission) -> api.Receipt:
+        """Raises Refused or Unavailable."""
+        if self._follower[Catalog].mirrors_cluster:
+            raise Refused("forbidden", f"this Berth follows a Kubernetes cluster: use `kubectl {submission.verb}`")
+        with span("gateway", submission.verb, submission.traceparent) as trace:
+            is_quick = len(submission.body) <= _QUICK_BYTES and b'"cel"' not in submission.body  # CEL may need a trial.
+            wish = _read(submission) if is_quick else await asyncio.to_thread(_read, submission)
+            while rival := next((self._in_flight[key] for key in wish.keys if key in self._in_flight), None):
+                await rival.wait()
+            done = asyncio.Event()
+            self._in_flight.update(dict.fromkeys(wish.keys, done))
+            try:
+                return await self._grant(wish, submission, trace)
+            finally:
+                for key in wish.keys:
+                    del self._in_flight[key]
+                done.set()
+
+    async def configure(self, config: Config) -> bool:
+        """Whether it was news."""
+        await self._term.caught_up()
+        is_news = config != self._follower[Catalog].config
+        if is_news:
+            await self._term.append([ConfigChanged(config)], by="operator")
+        return is_news
+
+    async def _grant(self, wish: Wish, submission: Submission, trace: str) -> api.Receipt:
+        catalog = self._follower[Catalog]
+        plan = wish.plan(catalog, self._doubtful)
+        if plan.events:
+            request = submission.fingerprint() if submission.request_id else ""
+            self._doubtful |= wish.keys
+            plan.seq = await self._term.append(plan.events, by=submission.by, trace=trace, request=request)
+            await self._follower.reach(plan.seq, self._term.log)
+            self._doubtful -= wish.keys
+        return api.Receipt(plan.seq or catalog.position, plan.changes, wish.warnings[:MAX_FAULTS])
+
+
+def _read(submission: Submission) -> Wish:
+    if submission.verb == api.DELETE.name:
+        return Deletion(submission.body)
+    return Application(submission.body, salt=submission.fingerprint())
