@@ -10,7 +10,9 @@ _DOMAIN = "X[?Y].orValue({})"
 # It is an error to compare a quantity or a version, on the left, with a value of another type.
 _EQUAL = "cel.bind(l, X, cel.bind(r, Y, type(l) == berth.Opaque && r != null ? equal(l, r) : l == r))"
 # The library can crash while it hands an optional to Python, so only plain values get that far.
-_PLAIN = "type(each) in [int, string, double, bool, uint, bytes, type(duration('0s')), type(timestamp(0)), berth.Opaque]"
+_PLAIN = (
+    "type(each) in [int, string, double, bool, uint, bytes, type(duration('0s')), type(timestamp(0)), berth.Opaque]"
+)
 _PLAIN_ITEMS = f"cel.bind(l, X, type(l) != list || l.all(each, {_PLAIN}) ? l : {{}}['list of plain values'])"
 _MERGE = f"cel.bind(m, Y, m.all(key, each, {_PLAIN}) ? merge(X, m) : {{}}['map of plain values'])"
 _ON_LISTS = ("isSorted", "sum", "min", "max", "indexOf_", "lastIndexOf_")

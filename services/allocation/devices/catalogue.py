@@ -118,8 +118,11 @@ class Catalogue:
             self._by_label.clear()
             self._shelves.pop(name, None)
             for pool in self._selecting:
-                if node and self._pools[pool].shelf(name, node.labels):
+                if self._pools[pool].shelf(name, self.labels(name)):
                     self._link(pool, [name])
+                elif name in self._nodes_of.get(pool, ()):
+                    self._nodes_of[pool].remove(name)
+                    self._unlink(pool, name)
 
     def put_slice(self, name: str, published: ResourceSlice | None) -> None:
         if pool := self._pool_of.pop(name, None):
@@ -180,11 +183,7 @@ class Catalogue:
             self._shelves.clear()
             self._touch(None)
         for node in self._nodes_of.pop(pool, ()):
-            self._pools_of[node].remove(pool)
-            if not self._pools_of[node]:
-                del self._pools_of[node]
-            self._shelves.pop(node, None)
-            self._touch([node])
+            self._unlink(pool, node)
 
     def _refresh(self) -> None:
         while self._stale:
@@ -208,6 +207,13 @@ class Catalogue:
             self._pools_of[node].add(pool)
             self._shelves.pop(node, None)
             self._touch([node])
+
+    def _unlink(self, pool: PoolId, node: str) -> None:
+        self._pools_of[node].remove(pool)
+        if not self._pools_of[node]:
+            del self._pools_of[node]
+        self._shelves.pop(node, None)
+        self._touch([node])
 
     def _likely(self, selector: NodeSelector) -> Iterable[str]:
         """At least the nodes that match, so that a pool for each rack does not cost racks times nodes."""
