@@ -1,14 +1,15 @@
 """The Jobs of a workload: their stages, names and labels, their status, and how many slots they need."""
 
+from collections.abc import Mapping
 from hashlib import sha1
 from typing import Literal, NamedTuple
 
 from berth.shared.edge.indexes import IndexSet
 from berth.shared.events.edge import JobProgressed
 from berth.shared.events.orchestration import MAIN
-from berth.shared.kube.meta import Key, Labels, Metadata, Object, key_of
+from berth.shared.kube.meta import Key, Labels, Metadata, Object, key_of, split_key
 from berth.shared.kube.pods import Pod
-from berth.shared.kube.workloads import Dependency, Job, JobSet, JobSpec
+from berth.shared.kube.workloads import Dependency, Job, JobSet, JobSpec, ReplicatedJob
 
 SCHEDULER_NAME = "berth"
 CONTROLLER_NAME = "berth/controller"
@@ -25,6 +26,12 @@ STAGE_LABEL = _JOBSET + "replicatedjob-name"
 JOB_INDEX_LABEL = _JOBSET + "job-index"
 ATTEMPT_LABEL = _JOBSET + "restart-attempt"
 JOB_ATTEMPT_LABEL = _JOBSET + "job-restart-attempt"
+
+POD_DEADLINE = "it ran past its own activeDeadlineSeconds"
+"""The reason in `pods.ended` that makes a stopped pod count as failed."""
+
+JobId = tuple[str, int]
+"""A stage and a job index. A Pod that is a workload counts as the Job `(MAIN, 0)`."""
 
 
 class Stage(NamedTuple):
@@ -93,7 +100,7 @@ def controller_of(owned: Object) -> tuple[Key, str]:
     return key_of(owner.kind, owned.metadata.namespace, owner.name), owner.uid
 
 
-def number_in(labels: Labels, key: str) -> int:
+def number_in(labels: Mapping[str, str], key: str) -> int:
     """0 where the label is missing or is no count."""
     text = labels.get(key, "")
     return int(text) if text.isascii() and text.isdigit() and len(text) <= 10 else 0
@@ -110,6 +117,32 @@ def has_ended(pod: Pod) -> bool:
 def job_name(workload: Job | JobSet, stage: str, job_index: int) -> str:
     name = workload.metadata.name
     return name if isinstance(workload, Job) else f"{name}-{stage}-{job_index}"
+
+
+def job_id_of(owned: Job | Pod, workload: Key, stages: Mapping[str, Stage]) -> JobId | None:
+    """Which of a workload's Jobs this is, or this pod is of. None if the workload has no such Job."""
+    kind, _, workload_name = split_key(workload)
+    if kind == "Job":
+        return MAIN, 0
+    labels = owned.metadata.labels
+    if STAGE_LABEL not in labels:
+        name = owned.metadata.name if isinstance(owned, Job) else split_key(controller_of(owned)[0]).name
+        stage, _, index = name.removeprefix(f"{workload_name}-").rpartition("-")
+        labels = {STAGE_LABEL: stage, JOB_INDEX_LABEL: index}
+    stage, job_index = labels[STAGE_LABEL], number_in(labels, JOB_INDEX_LABEL)
+    return (stage, job_index) if stage in stages and job_index < stages[stage].replicas else None
+
+
+def completed_stages(jobset: JobSet) -> list[ReplicatedJob]:
+    """Those that its status shows complete, whether or not their Jobs are still there."""
+    succeeded = {status.name: status.succeeded for status in jobset.status.replicated_jobs_status}
+    return [job for job in jobset.spec.replicated_jobs if 0 < job.replicas <= succeeded.get(job.name, 0)]
+
+
+def job_restarts(jobset: JobSet) -> dict[JobId, int]:
+    """How often each Job has been restarted on its own, by its status."""
+    statuses = jobset.status.replicated_jobs_status
+    return {(each.name, index): count for each in statuses for index, count in enumerate(each.job_restarts) if count}
 
 
 def stage_labels(jobset: JobSet, stage: str, attempt: int) -> Labels:

@@ -5,15 +5,13 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import repeat
 from typing import NamedTuple
 
+from berth.shared.edge.jobs import JobId as JobId
 from berth.shared.events import Event
 from berth.shared.events.allocation import GangPlaced, NodeOverbooked, SetPlacement, SlotsMoved
 from berth.shared.events.base import GangId
 from berth.shared.events.edge import GangVacated, NodeRefused, PodsEnded, PodsStarted, SlotsLost, SlotsVacated
 from berth.shared.events.orchestration import MAIN, GangRequested, GangWithdrawn, PodSet
 from berth.shared.kube.meta import Key
-
-JobId = tuple[str, int]
-"""A stage and a job index. A Pod that is a workload counts as the Job `(MAIN, 0)`."""
 
 NO_INDEX = -1
 

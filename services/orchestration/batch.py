@@ -1,0 +1,352 @@
+"""The life cycle of a Job or a JobSet. A plain Job is one stage of one Job."""
+
+from collections.abc import Collection, Iterable
+
+from msgspec.structs import replace
+
+from berth.services.orchestration.draft import Draft
+from berth.services.orchestration.gangs import Applicant, Gang, Order, terms_of
+from berth.services.orchestration.pod_sets import bound_pod_sets, stage_pod_set, stage_shape, stage_topology
+from berth.services.orchestration.policies import Remedy, has_succeeded, remedy
+from berth.services.orchestration.progress import Progress, ended_before
+from berth.services.orchestration.shapes import gate_on
+from berth.shared.edge.jobs import (
+    SCHEDULER_NAME,
+    JobId,
+    Stage,
+    completed_stages,
+    completion_index,
+    has_ended,
+    is_suspended,
+    job_name,
+    job_restarts,
+    progress_of,
+    stages_of,
+)
+from berth.shared.edge.roster import Entry
+from berth.shared.events.base import GangId
+from berth.shared.events.edge import JobProgressed, PodsEnded, PodsStarted
+from berth.shared.events.orchestration import (
+    MAIN,
+    JobRestarted,
+    JobSetRestarted,
+    PodSet,
+    StageStarted,
+    StageStopped,
+    WorkloadChanged,
+    WorkloadState,
+)
+from berth.shared.kube.meta import Key
+from berth.shared.kube.pods import Pod, PodSpec
+from berth.shared.kube.workloads import FOLLOWED, Job, JobSet, JobStatus
+
+ADMIT = "berth/admit"
+PER_STAGE = "per-stage"
+
+_NO_STATUS = JobStatus()
+
+
+class BatchWorkload(Applicant, Entry):
+    """It asks for whatever slots its unfinished Jobs need and do not have."""
+
+    def __init__(self, key: Key, workload: Job | JobSet, born: int, order: Order, real: bool) -> None:
+        Entry.__init__(self, key, workload.metadata.uid, born)
+        Applicant.__init__(self, key, born)
+        self.order, self.real = order, real
+        self.workload, self.stages = workload, stages_of(workload)
+        self.status: WorkloadChanged | None = None
+        self.progress = Progress(0)
+        self.observed: dict[str, PodSpec] = {}  # By stage, what its real pods are like.
+        self._job_attempts: dict[JobId, int] = {}
+        self._counted_restarts = 0
+        self._gangs_attempt = 0  # The attempt that its gangs were requested for.
+        self._strays: dict[str, tuple[JobId, Pod]] = {}  # By name, its bound pods that have no slot yet.
+        self._adopted: dict[str, str] = {}  # By name, the uids of those that were given one.
+        self._read_status(workload)
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status is not None and self.status.state in ("Completed", "Failed")
+
+    def update(self, workload: Job | JobSet) -> None:
+        if not self.has_ended:
+            self.workload, self.stages = workload, stages_of(workload)
+            if self.real and (isinstance(workload, Job) or self._is_followed):
+                self._read_status(workload)
+
+    def note_dependent(self, job: JobId, dependent: Job | Pod, is_new: bool) -> None:
+        name = dependent.metadata.name
+        if isinstance(dependent, Job):
+            if is_new or self.real:
+                self.note_progress(replace(progress_of(dependent, self.key), stage=job[0], job_indexes=job[1:]))
+        elif not dependent.spec.node_name or has_ended(dependent):
+            self._strays.pop(name, None)
+        elif self._adopted.get(name) != dependent.metadata.uid:
+            self._strays[name] = job, dependent
+
+    def forget_pod(self, name: str) -> None:
+        self._strays.pop(name, None)
+        self._adopted.pop(name, None)
+
+    def note_progress(self, status: JobProgressed) -> None:
+        if status.attempt > self.progress.attempt and self._is_followed:
+            self.progress = Progress(status.attempt)
+        if status.attempt != self.progress.attempt or self.has_ended:
+            return
+        indexes: Iterable[int] = status.job_indexes
+        if attempts := self._job_attempts:
+            indexes = [index for index in indexes if status.job_attempt >= attempts.get((status.stage, index), 0)]
+        self.progress.note(status, indexes)
+
+    def restarted(self, event: JobSetRestarted | JobRestarted) -> None:
+        self._counted_restarts += event.counted
+        if isinstance(event, JobSetRestarted):
+            self.progress, self.setback = Progress(event.attempt), f"it restarts, because {event.reason}"
+        else:
+            self._job_attempts[event.stage, event.job_index] = event.job_attempt
+            self.progress.jobs.get(event.stage, {}).pop(event.job_index, None)
+
+    def requested(self, gang: Gang, decided_at: int) -> None:
+        if not self.gangs:
+            self._gangs_attempt = self.progress.attempt
+        self.gangs[gang.id] = gang
+        for pod_set in gang.request.pod_sets if gang.bound else ():
+            for name in pod_set.pods:
+                if stray := self._strays.pop(name, None):
+                    self._adopted[name] = stray[1].metadata.uid
+
+    def pods_changed(self, gang: Gang, event: PodsStarted | PodsEnded) -> bool:
+        gang.running += len(event.ranks) if isinstance(event, PodsStarted) else -len(event.ranks)
+        return False
+
+    def _read_status(self, workload: Job | JobSet) -> None:
+        """What it had done before Berth heard of it, or under another controller."""
+        if isinstance(workload, Job):
+            if workload.status != _NO_STATUS:
+                self.note_progress(progress_of(workload, self.key))
+            return
+        status = workload.status
+        if status.restarts > self.progress.attempt:
+            self.progress = Progress(status.restarts)
+        self._job_attempts = job_restarts(workload)
+        self._counted_restarts = status.restarts_count_towards_max + sum(
+            sum(each.job_restarts_count_towards_max) for each in status.replicated_jobs_status
+        )
+        for job in completed_stages(workload) if self.status is None else ():
+            self.progress.note(JobProgressed(self.key, job.name, (), outcome="Complete"), range(job.replicas))
+
+    @property
+    def _is_followed(self) -> bool:
+        return self.real and FOLLOWED in self.workload.metadata.annotations
+
+    def review(self, draft: Draft) -> None:
+        if self._strays:
+            self._adopt(draft)
+            return
+        if self.has_ended:
+            self._give_up(draft, "its workload has ended")
+            return
+        workload, failures = self.workload, self.progress.failures()
+        if ending := self._ending(failures):
+            self._end(draft, *ending)
+        elif workload.fault:
+            draft.withdraw([gang for gang in self.gangs.values() if gang.waits], "it was rejected")
+            self._announce(draft, "Rejected", workload.fault)
+        elif failures and isinstance(workload, JobSet) and not self._is_followed:
+            self._remedy(draft, remedy(workload.spec.failure_policy, failures, self._counted_restarts))
+        elif is_suspended(workload):
+            self._stop(draft, "it was suspended")
+            self._give_up(draft, "it was suspended")
+            self._announce(draft, "Suspended", "spec.suspend is true")
+        elif self.gangs and (doomed := self.gangs_to_give_up()):
+            if not any(gang.request.protected for gang in self.gangs.values()):
+                self._stop(draft, self.setback)
+            draft.withdraw(doomed, self.setback)
+        else:
+            self._carry_on(draft)
+
+    def _announce(self, draft: Draft, state: WorkloadState, reason: str = "") -> None:
+        restarts = self.progress.attempt + sum(self._job_attempts.values())
+        draft.announce(WorkloadChanged(self.key, state, reason, restarts), self.status)
+
+    def _adopt(self, draft: Draft) -> None:
+        strays = sorted(self._strays.values(), key=lambda stray: (stray[0], completion_index(stray[1])))
+        pod_sets = bound_pod_sets(draft, self.workload, self.stages, strays)
+        foreign = any(pod.spec.scheduler_name != SCHEDULER_NAME for _, pod in strays)
+        draft.request(self.key, pod_sets, self.order, terms_of(self.workload.metadata), protected=foreign)
+
+    def _ending(self, failures: list[tuple[int, JobProgressed]]) -> tuple[WorkloadState, str] | None:
+        workload = self.workload
+        if isinstance(workload, Job):
+            if failures:
+                return "Failed", _explained(failures[0][1])
+            return ("Completed", "") if self.progress.completed(MAIN) else None
+        if workload.status.terminal_state == "Failed":
+            return "Failed", "its status says that it has failed"
+        judged = not (failures or self._is_followed) and has_succeeded(workload.spec, self.progress)
+        return ("Completed", "") if judged or workload.status.terminal_state == "Completed" else None
+
+    def _end(self, draft: Draft, state: WorkloadState, reason: str) -> None:
+        self._give_up(draft, f"its workload {state.lower()}")
+        self._announce(draft, state, reason)
+
+    def _give_up(self, draft: Draft, reason: str) -> None:
+        """Bound pods are placed first, since they hold their room until they are really gone."""
+        if self.gangs:
+            draft.withdraw([gang for gang in self.gangs.values() if gang.placed or not gang.bound], reason)
+
+    def _stop(self, draft: Draft, reason: str) -> None:
+        draft.events += [StageStopped(self.key, stage, reason) for stage in self.progress.started]
+
+    def _remedy(self, draft: Draft, remedy: Remedy) -> None:
+        stage, index = remedy.failure.stage, remedy.job_index
+        reason = f"Job {job_name(self.workload, stage, index)} failed ({_explained(remedy.failure)})"
+        if remedy.action == "RestartJob":
+            job_attempt = self._job_attempts.get((stage, index), 0) + 1
+            draft.events.append(JobRestarted(self.key, stage, index, job_attempt, reason, remedy.counted))
+        elif remedy.action == "RestartJobSet":
+            attempt = self.progress.attempt + 1
+            draft.events.append(JobSetRestarted(self.key, attempt, reason, remedy.counted))
+            self._ask_afresh(draft, Progress(attempt), self.gangs.values(), "its JobSet restarts")
+        else:
+            self._end(draft, "Failed", reason + remedy.note)
+
+    def _ask_afresh(self, draft: Draft, progress: Progress, outdated: Collection[Gang], reason: str) -> None:
+        """In one batch, so that nobody else takes the room in between."""
+        draft.withdraw(outdated, reason)
+        kept = [gang for gang in self.gangs.values() if gang not in outdated]
+        if not is_suspended(self.workload):
+            self._ask(draft, progress, kept, tuple(gang.id for gang in outdated if gang.placed))
+
+    def _carry_on(self, draft: Draft) -> None:
+        gangs = self.gangs.values()
+        if gangs and self._gangs_attempt != self.progress.attempt:
+            self._ask_afresh(draft, self.progress, gangs, "its JobSet restarts")
+            return
+        if self.observed and (outdated := [gang for gang in gangs if self._is_outdated(draft, gang)]):
+            self._ask_afresh(draft, self.progress, outdated, "its real pods differ from their template")
+            return
+        lacking, hold = self._ask(draft, self.progress, gangs)
+        started = self.progress.started
+        busy = any(gang.bound for gang in gangs)
+        for name, stage in self.stages.items():
+            if not stage.replicas or self.progress.is_complete(stage):
+                continue
+            if name not in started and self._may_start(stage, lacking):
+                draft.events.append(StageStarted(self.key, name, self.progress.attempt))
+            elif name not in started:
+                continue
+            busy = busy or stage.parallelism > 0 or stage.completions == 0
+        if busy:
+            self._announce(draft, "Running")
+        else:
+            self._announce(draft, "Pending", hold or (self.setback if lacking else self._why_idle()))
+
+    def _may_start(self, stage: Stage, lacking: Collection[str]) -> bool:
+        """A stage whose pods arrived bound runs already. Any other waits until none lacks room, or only itself."""
+        if not self.progress.is_due(stage, self.stages):
+            return False
+        if not lacking:
+            return all(gang.placed for gang in self.gangs.values())
+        adopted = (each.stage for gang in self.gangs.values() if gang.bound for each in gang.request.pod_sets)
+        return stage.name in adopted or (self._is_per_stage and stage.name not in lacking)
+
+    def _why_idle(self) -> str:
+        return "it has no pod to run: replicas or parallelism is 0"
+
+    @property
+    def _is_per_stage(self) -> bool:
+        return self.workload.metadata.annotations.get(ADMIT) == PER_STAGE
+
+    def _is_outdated(self, draft: Draft, gang: Gang) -> bool:
+        """Where pods of it run, the edge gives back the slots that are too small, and they are asked for again."""
+        if not gang.placed or gang.bound or gang.running:
+            return False
+        shapes = {
+            name: stage_shape(draft, self.workload, self.stages[name], spec)
+            for name, spec in self.observed.items()
+            if name in self.stages
+        }
+        pod_sets = (each for each in gang.request.pod_sets if any(gang.slots_by_job(each)))
+        return any(each.shape != shapes.get(each.stage, each.shape) for each in pod_sets)
+
+    def _ask(
+        self, draft: Draft, progress: Progress, gangs: Collection[Gang], succeeds: tuple[GangId, ...] = ()
+    ) -> tuple[Collection[str], str]:
+        """Brings the waiting gangs in line with what is lacking. Returns the stages that lack slots, and any hold."""
+        lacking = self._lacking(progress, gangs)
+        waiting = [gang for gang in gangs if gang.waits]
+        if not lacking and not waiting:
+            return (), ""
+        hold = self._hold(draft, lacking)
+        wanted = [] if hold else [self._pod_sets(draft, progress, each) for each in self._split(lacking)]
+        terms = terms_of(self.workload.metadata)
+        for gang in waiting:
+            if same := [pod_sets for pod_sets in wanted if gang.asks(pod_sets, terms)]:
+                wanted.remove(same[0])
+            else:
+                draft.withdraw([gang], "what it needs has changed")
+                succeeds += gang.request.succeeds
+        for pod_sets in wanted:
+            draft.request(self.key, pod_sets, self.order, terms, succeeds=succeeds, joins=_kin(gangs, pod_sets))
+        return lacking, hold
+
+    def _lacking(self, progress: Progress, gangs: Iterable[Gang]) -> dict[str, list[int]]:
+        """By stage and job index, the slots that are needed and not held."""
+        stages: Iterable[Stage] = self.stages.values()
+        if self._is_per_stage:
+            stages = [each for each in stages if each.name in progress.started or progress.is_due(each, self.stages)]
+        needed = {stage.name: progress.slots_needed(stage) for stage in stages}
+        for gang in gangs:
+            for pod_set in () if gang.waits else gang.request.pod_sets:
+                widths = needed.get(pod_set.stage, [])
+                for index, held in zip(range(pod_set.first_job, len(widths)), gang.slots_by_job(pod_set), strict=False):
+                    widths[index] = max(0, widths[index] - held)
+        return {name: widths for name, widths in needed.items() if any(widths)}
+
+    def _hold(self, draft: Draft, lacking: Iterable[str]) -> str:
+        if self.workload.metadata.deletion_timestamp:
+            return "it is being deleted"
+        if self.backs_off(draft.now):
+            return self.setback
+        for name in lacking:
+            if gate := gate_on(self.observed.get(name) or self.stages[name].spec.template.spec, self.real):
+                return gate
+        return ""
+
+    def _split(self, lacking: dict[str, list[int]]) -> Iterable[dict[str, list[int]]]:
+        """Into gangs. Stages that are admitted on their own stay together only to share a topology domain."""
+        if not self._is_per_stage:
+            return [lacking] if lacking else []
+        parts: dict[tuple[str, str], dict[str, list[int]]] = {}
+        for name, widths in lacking.items():
+            topology = stage_topology(self.workload, self.stages[name])
+            parts.setdefault((topology.group, "") if topology and topology.group else ("", name), {})[name] = widths
+        return parts.values()
+
+    def _pod_sets(self, draft: Draft, progress: Progress, lacking: dict[str, list[int]]) -> tuple[PodSet, ...]:
+        ended = ended_before(self.stages) if len(lacking) > 1 else {}
+        return tuple(
+            stage_pod_set(
+                draft,
+                self.workload,
+                self.stages[name],
+                observed=self.observed.get(name),
+                widths=widths,
+                attempt=progress.attempt,
+                after=tuple(other for other in lacking if other in ended[name]) if ended else (),
+            )
+            for name, widths in lacking.items()
+        )
+
+
+def _kin(gangs: Iterable[Gang], pod_sets: tuple[PodSet, ...]) -> GangId:
+    """The oldest gang that holds slots for one of the same stages."""
+    for gang in gangs:
+        if not gang.waits and {each.stage for each in gang.request.pod_sets} & {each.name for each in pod_sets}:
+            return gang.id
+    return ""
+
+
+def _explained(failure: JobProgressed) -> str:
+    return ": ".join(filter(None, (failure.reason, failure.message))) or "no reason was given"

@@ -1,0 +1,74 @@
+"""JobSet's success and failure policies."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from berth.services.orchestration.progress import Progress
+from berth.shared.events.edge import JobProgressed
+from berth.shared.kube.workloads import JobSetFailurePolicy, JobSetFailureRule, JobSetSpec
+
+_UNCOUNTED = "AndIgnoreMaxRestarts"
+
+
+class Remedy(NamedTuple):
+    """What is to be done about a failed Job."""
+
+    action: str  # FailJobSet, RestartJobSet or RestartJob.
+    job_index: int
+    failure: JobProgressed
+    counted: bool = True  # Towards `maxRestarts`.
+    note: str = ""
+
+
+def has_succeeded(spec: JobSetSpec, progress: Progress) -> bool:
+    policy = spec.success_policy
+    names = policy.target_replicated_jobs
+    targets = [job for job in spec.replicated_jobs if not names or job.name in names]
+    needed = 1 if policy.operator == "Any" else sum(job.replicas for job in targets)
+    if not needed:  # JobSet looks at the policy only once some Job has succeeded.
+        return any(progress.completed(job.name) for job in spec.replicated_jobs)
+    return sum(progress.completed(job.name) for job in targets) >= needed
+
+
+def remedy(
+    policy: JobSetFailurePolicy | None, failures: Sequence[tuple[int, JobProgressed]], counted_restarts: int
+) -> Remedy:
+    """The first rule that matches any of the failures decides."""
+    for failure in failures:
+        if policy is None or failure[1].final:
+            return Remedy("FailJobSet", *failure)
+    assert policy is not None
+    matches = ((rule.action, each) for rule in policy.rules for each in failures if _matches(rule, each[1]))
+    action, failure = next(matches, ("RestartJobSet", failures[0]))
+    if action.endswith(_UNCOUNTED):
+        return Remedy(action.removesuffix(_UNCOUNTED), *failure, counted=False)
+    if action == "FailJobSet":
+        return Remedy(action, *failure, note=", and a rule of the failure policy fails the JobSet for that")
+    if counted_restarts >= policy.max_restarts:
+        return Remedy("FailJobSet", *failure, note=f", and maxRestarts ({policy.max_restarts}) is used up")
+    return Remedy(action, *failure)
+
+
+def _matches(rule: JobSetFailureRule, failure: JobProgressed) -> bool:
+    reasons, patterns, targets = (
+        rule.on_job_failure_reasons,
+        rule.on_job_failure_message_patterns,
+        rule.target_replicated_jobs,
+    )
+    return (
+        (not reasons or failure.reason in reasons)
+        and (not targets or failure.stage in targets)
+        and (not patterns or any(_is_found(pattern, failure.message) for pattern in patterns))
+    )
+
+
+def _is_found(pattern: str, message: str) -> bool:
+    """RE2 has Go's syntax and takes linear time. As for JobSet, a pattern that does not compile matches nothing."""
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.search(pattern, message, options) is not None
+    except re2.error:
+        return False

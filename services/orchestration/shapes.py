@@ -1,0 +1,108 @@
+"""What like pods have in common, and which such shapes the log knows."""
+
+from collections.abc import Container, Mapping
+from itertools import islice
+
+from msgspec.structs import replace
+
+from berth.shared.edge.jobs import number_in
+from berth.shared.events.base import ShapeId
+from berth.shared.events.orchestration import GangRequested, Shape, TopologyRequest
+from berth.shared.kube.meta import Requirement
+from berth.shared.kube.nodes import NodeSelector, NodeSelectorTerm
+from berth.shared.kube.pods import Pod, PodClaim, PodSpec
+
+KEPT_IDLE_SHAPES = 1000
+"""The next workload is often like the last, so a shape outlives its gangs."""
+
+EXCLUSIVE_TOPOLOGY = "alpha.jobset.sigs.k8s.io/exclusive-topology"
+_PODSET = "kueue.x-k8s.io/podset-"
+_REQUIRED, _PREFERRED = _PODSET + "required-topology", _PODSET + "preferred-topology"
+_UNCONSTRAINED, _GROUP = _PODSET + "unconstrained-topology", _PODSET + "group-name"
+_SLICE_LEVEL, _SLICE_SIZE = _PODSET + "slice-required-topology", _PODSET + "slice-size"
+_TRUE = ("1", "t", "T", "true", "True", "TRUE")  # As Go's ParseBool reads it.
+
+
+class Shapes:
+    """Counts the pod sets of each defined shape."""
+
+    def __init__(self) -> None:
+        self._uses: dict[ShapeId, int] = {}
+        self._idle: dict[ShapeId, None] = {}  # Longest idle first.
+
+    def __contains__(self, id: ShapeId) -> bool:
+        return id in self._uses
+
+    def define(self, id: ShapeId) -> None:
+        self._uses[id] = 0
+        self._idle[id] = None
+
+    def forget(self, id: ShapeId) -> None:
+        del self._uses[id], self._idle[id]
+
+    def use(self, request: GangRequested) -> None:
+        for pod_set in request.pod_sets:
+            self._uses[pod_set.shape] += 1
+            self._idle.pop(pod_set.shape, None)
+
+    def release(self, request: GangRequested) -> None:
+        for pod_set in request.pod_sets:
+            self._uses[pod_set.shape] -= 1
+            if not self._uses[pod_set.shape]:
+                self._idle[pod_set.shape] = None
+
+    def stale(self, wanted: Container[ShapeId]) -> list[ShapeId]:
+        """Many at a time, so that forgetting seldom costs a batch."""
+        if len(self._idle) <= 2 * KEPT_IDLE_SHAPES:
+            return []
+        return [id for id in islice(self._idle, len(self._idle) - KEPT_IDLE_SHAPES) if id not in wanted]
+
+
+def shape_of(namespace: str, spec: PodSpec, topology: TopologyRequest | None, admitted: bool) -> Shape:
+    if spec.node_name or spec.resource_claims or spec.scheduling_gates or spec.volumes:
+        volumes = tuple(volume for volume in spec.volumes if not volume.persistent_volume_claim)
+        spec = replace(spec, node_name="", resource_claims=(), scheduling_gates=(), volumes=volumes)
+    return Shape(namespace, spec, topology, admitted)
+
+
+def topology_of(annotations: Mapping[str, str], exclusive: str = "", slice_size: int = 1) -> TopologyRequest | None:
+    """From a pod's annotations. `slice_size` is the default, which in a JobSet is one Job."""
+    if not annotations and not exclusive:
+        return None
+    required, preferred = annotations.get(_REQUIRED, ""), annotations.get(_PREFERRED, "")
+    slice_level = annotations.get(_SLICE_LEVEL, "")
+    if not (required or preferred or slice_level or exclusive or annotations.get(_UNCONSTRAINED) in _TRUE):
+        return None
+    size = (number_in(annotations, _SLICE_SIZE) or slice_size or 1) if slice_level else 1
+    return TopologyRequest(required, preferred, slice_level, size, annotations.get(_GROUP, ""), exclusive)
+
+
+def volumes_of(spec: PodSpec) -> tuple[str, ...]:
+    if not spec.volumes:
+        return ()
+    return tuple(each.persistent_volume_claim.claim_name for each in spec.volumes if each.persistent_volume_claim)
+
+
+def claims_in_use(pod: Pod) -> tuple[PodClaim, ...]:
+    """A bound pod's claims, by the names of those that were made from its templates."""
+    made = {status.name: status.resource_claim_name for status in pod.status.resource_claim_statuses}
+    claims = pod.spec.resource_claims
+    return tuple(PodClaim(claim.name, made[claim.name]) if made.get(claim.name) else claim for claim in claims)
+
+
+def confined_to_its_node(spec: PodSpec) -> PodSpec:
+    """A template's `nodeName` as node affinity: its pods do not exist yet, so they wait for room like any others."""
+    if not spec.node_name:
+        return spec
+    affinity, only = spec.affinity.node_affinity, Requirement("metadata.name", "In", (spec.node_name,))
+    terms = affinity.required.node_selector_terms if affinity.required else (NodeSelectorTerm(),)
+    required = NodeSelector(tuple(replace(term, match_fields=(*term.match_fields, only)) for term in terms))
+    return replace(spec, affinity=replace(spec.affinity, node_affinity=replace(affinity, required=required)))
+
+
+def gate_on(spec: PodSpec, real: bool) -> str:
+    """Why such a pod is held, if it is. Where there is no cluster, Berth does the work that Kueue's gates wait for."""
+    if not spec.scheduling_gates:
+        return ""
+    names = [gate.name for gate in spec.scheduling_gates if real or not gate.name.startswith("kueue.x-k8s.io/")]
+    return f"it is held by the scheduling gate {', '.join(names)}" if names else ""

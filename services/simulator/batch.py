@@ -1,0 +1,72 @@
+"""A simulated Job or JobSet: its Jobs, which orchestration has it create, suspend and delete."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from berth.services.simulator.job_run import JobRun
+from berth.services.simulator.runs import Template
+from berth.services.simulator.script import Script
+from berth.shared.clock import Duration, Instant
+from berth.shared.edge.jobs import JobId, completed_stages, is_suspended, job_restarts, progress_of, stages_of
+from berth.shared.edge.roster import Entry
+from berth.shared.events.edge import JobProgressed
+from berth.shared.events.orchestration import MAIN
+from berth.shared.kube.meta import Key
+from berth.shared.kube.pods import Pod
+from berth.shared.kube.workloads import Job, JobSet, JobStatus
+
+_NO_STATUS = JobStatus()
+
+
+class BatchRun(Entry):
+    def __init__(self, key: Key, workload: Job | JobSet, born: int, run_for: Duration) -> None:
+        super().__init__(key, workload.metadata.uid, born)
+        self.is_jobset = isinstance(workload, JobSet)
+        self.templates: dict[str, Template] = {}  # By stage.
+        self.jobs: dict[JobId, JobRun] = {}
+        self.failed_jobs: set[JobId] = set()
+        self.bound_pods: dict[str, Pod] = {}  # By name.
+        self.ended_at: Instant | None = None
+        self.attempt = 0
+        self.job_attempts: dict[JobId, int] = {}
+        self.update(workload, run_for)
+        if isinstance(workload, JobSet):
+            self.attempt, self.job_attempts = workload.status.restarts, job_restarts(workload)
+            for stage in completed_stages(workload):
+                for run in self.jobs_of(stage.name):
+                    run.given = JobProgressed(key, stage.name, (), outcome="Complete")
+        elif workload.status != _NO_STATUS:
+            self.adopt((MAIN, 0), workload)
+
+    def update(self, workload: Job | JobSet, run_for: Duration) -> None:
+        """An API server would refuse to take a stage away, so one that a later copy lacks stays known."""
+        self.workload, self.stages = workload, self.stages | stages_of(workload)
+        default, restart_policy = Script(run_for=run_for), "OnFailure" if self.is_jobset else ""
+        for name, stage in self.stages.items():
+            pod = stage.spec.template
+            script = default.amended(pod.metadata.annotations)
+            if name in self.templates:
+                self.templates[name].update(script, pod.spec, restart_policy)
+            else:
+                self.templates[name] = Template(script, pod.spec, restart_policy)
+
+    @property
+    def may_start_pods(self) -> bool:
+        """Not when orchestration is about to stop them."""
+        return not self.failed_jobs and self.ended_at is None and not is_suspended(self.workload)
+
+    def job(self, job: JobId) -> JobRun:
+        if job not in self.jobs:
+            self.jobs[job] = JobRun(self, job)
+        return self.jobs[job]
+
+    def jobs_of(self, stage: str) -> Iterable[JobRun]:
+        return [self.job((stage, index)) for index in range(self.stages[stage].replicas)]
+
+    def adopt(self, job: JobId, existing: Job) -> JobRun:
+        """It goes on from its status, unless it is left over from before a restart."""
+        run, progress = self.job(job), replace(progress_of(existing, self.key), stage=job[0])
+        if progress.attempt == self.attempt and progress.job_attempt >= run.job_attempt:
+            run.resume_from(existing.status, progress)
+        return run

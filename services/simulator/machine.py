@@ -1,0 +1,408 @@
+"""The simulator service."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from operator import attrgetter
+from typing import Any
+
+from msgspec.structs import replace
+
+from berth.services.simulator.batch import BatchRun
+from berth.services.simulator.controllers import Controllers
+from berth.services.simulator.nodes import Nodes
+from berth.services.simulator.pod_run import PodRun
+from berth.services.simulator.report import Report
+from berth.services.simulator.runs import Run, Wave, earliest
+from berth.services.simulator.script import Timetable
+from berth.shared.clock import SECOND, Duration, Instant
+from berth.shared.config import Config
+from berth.shared.edge.jobs import JobId, has_ended
+from berth.shared.edge.roster import Roster, Workload
+from berth.shared.edge.slots import Pool, Share
+from berth.shared.edge.timers import Timers
+from berth.shared.events import Event, allocation, edge, facts, orchestration
+from berth.shared.events.base import Service
+from berth.shared.kube import KINDS
+from berth.shared.kube.meta import Key, split_key
+from berth.shared.kube.nodes import Node
+from berth.shared.kube.pods import Pod
+from berth.shared.kube.workloads import Job, PodController
+from berth.shared.machine import Agenda
+
+_Entry = BatchRun | PodRun
+_PodNews = edge.PodsStarted | edge.PodsReady | edge.PodsRestarted | edge.PodsEnded
+
+
+class Simulator(Roster[_Entry]):
+    service = Service.SIMULATOR
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._is_synced = False
+        self._run_for = Config().run_for
+        self._pool = Pool()
+        self._nodes = Nodes(self._pool)
+        self._controllers = Controllers()
+        self._timetable = Timetable()
+        self._waves: dict[Share, list[Wave]] = {}
+        self._agenda: Agenda[Run] = Agenda()
+        self._alarms: Timers[Run] = Timers()
+        self._expiries: Timers[Key] = Timers()  # Of finished workloads that have a time to live.
+
+    def apply(self, event: Event) -> None:
+        _HANDLERS[type(event)](self, event)
+
+    def settle(self, decided_at: int) -> None:
+        self._agenda.settle(decided_at)
+        self._controllers.settle(decided_at)
+
+    def decide(self, now: Instant) -> list[Event]:
+        events: list[Event] = [] if self._is_synced else [facts.EdgeSynced(Service.SIMULATOR)]
+        alarmed = self._alarms.due(now)
+        if alarmed or self._agenda or self._pool.dismissed:
+            events += self._review({*self._agenda, *alarmed}, now)
+        events += [facts.ObjectDeleted(key, self.workloads[key].uid) for key in self._expiries.due(now)]
+        if self._controllers:
+            events += self._controllers.decide(self._nodes.by_name, self.workloads)
+        events += self._timetable.due(now)
+        if not events and (self._agenda or self._controllers):  # Looking again would find nothing either.
+            self.settle(self.position)
+        return events
+
+    def next_deadline(self) -> Instant | None:
+        return earliest(self._alarms.earliest(), self._expiries.earliest(), self._timetable.earliest())
+
+    def assume(self, run_times: Mapping[tuple[Key, str], Duration]) -> None:
+        """For a fork of the log: by workload and stage, how long pods run, also those that have started."""
+        for (key, stage), run_time in run_times.items():
+            entry = self.workloads.get(key)
+            template = entry.templates.get(stage) if isinstance(entry, BatchRun) else entry and entry.template
+            if entry and template:
+                template.assumed = run_time
+                for run in _runs_of(entry):
+                    for wave in run.waves if run.template is template else ():
+                        wave.exits_at = wave.since + run_time
+                    self._touch(run)
+
+    def _review(self, runs: Iterable[Run], now: Instant) -> list[Event]:
+        report = Report(now)
+        for share in self._pool.dismissed:
+            report.end(share, share.busy, "Evicted", share.dismissed)
+            report.spent.append((share, share.held))
+        starters = []
+        for run in sorted(filter(self._is_current, runs), key=attrgetter("turn", "key")):
+            shares = self._pool.of_workload(run.key).get(run.job, ())
+            if run.review(report, shares):
+                starters.append((run, shares))
+        for run, shares in starters:
+            closed = [(share, rank) for share in shares for rank in self._nodes.closed_to(share)]
+            if closed and run.wants_pods:
+                for share, rank in closed:
+                    run.give_up_slot(report, share, rank, f"node {share.nodes[rank]} takes no new pods")
+            else:
+                run.start_pods(report, shares)
+        return report.events(self._pool)
+
+    def _is_current(self, run: Run) -> bool:
+        entry = self.workloads.get(run.key)
+        return entry is run or (isinstance(entry, BatchRun) and entry.jobs.get(run.job) is run)
+
+    def _touch(self, run: Run) -> None:
+        if self._is_current(run):
+            self._agenda.add(run, self.position)
+            self._alarms.set(run, run.alarm)
+
+    def _run_of(self, share: Share) -> Run | None:
+        """None for the slots of a workload that is gone, even if another has its name."""
+        entry = self.workloads.get(share.workload)
+        if entry is None or entry.born > self._pool.grants[share.gang].decided_at:
+            return None
+        if isinstance(entry, PodRun):
+            return entry
+        return entry.job(share.job) if share.job[0] in entry.stages and entry.ended_at is None else None
+
+    def _batch_run(self, key: Key) -> BatchRun | None:
+        entry = self.meant(key)
+        return entry if isinstance(entry, BatchRun) and entry.ended_at is None else None
+
+    def _config_changed(self, event: facts.ConfigChanged) -> None:
+        self._run_for = event.config.run_for
+
+    def _edge_changed(self, event: facts.EdgeSynced | facts.EdgeLost) -> None:
+        self._is_synced = isinstance(event, facts.EdgeSynced) and event.edge is Service.SIMULATOR
+
+    def _scheduled(self, event: facts.ArrivalScheduled | facts.DeletionScheduled) -> None:
+        self._timetable.schedule(event, self.time, self.position)
+
+    def _object_applied(self, event: facts.ObjectApplied) -> None:
+        applied = event.object
+        if self.author is Service.SIMULATOR and not event.order:
+            self._timetable.happened(facts.ObjectApplied, applied.key, self.time)
+        if isinstance(applied, Workload):
+            self.object_applied(applied, event)
+        elif isinstance(applied, Node):
+            self._node_changed(applied.metadata.name, self._nodes.put(applied))
+        elif isinstance(applied, PodController):
+            self._controllers.put(applied, self.position)
+
+    def _object_deleted(self, event: facts.ObjectDeleted) -> None:
+        if self.author is Service.SIMULATOR:
+            self._timetable.happened(facts.ObjectDeleted, event.key, self.time)
+        kind, _, name = split_key(event.key)
+        if kind == "Node":
+            self._node_changed(name, self._nodes.remove(name, event.uid))
+        elif issubclass(KINDS[kind], PodController):
+            self._controllers.remove(event.key, event.uid)
+        else:
+            self.object_deleted(event)
+
+    def _node_changed(self, name: str, spoiled: Sequence[Share]) -> None:
+        self._controllers.node_changed(name, self.position)
+        self._touch_shares(spoiled)
+
+    def arrived(self, key: Key, workload: Workload, turn: int) -> _Entry:
+        if isinstance(workload, Pod):
+            if workload.metadata.owner_references:
+                self._controllers.pod_applied(key, workload, self.position)
+            return PodRun(key, workload, self.position)
+        entry = BatchRun(key, workload, self.position, self._run_for)
+        for run in entry.jobs.values():
+            self._agenda.add(run, self.position)
+        return entry
+
+    def updated(self, entry: _Entry, workload: Workload) -> None:
+        if isinstance(entry, PodRun) and isinstance(workload, Pod):
+            entry.update(workload)
+            self._controllers.pod_applied(entry.key, workload, self.position)
+        elif isinstance(entry, BatchRun) and not isinstance(workload, Pod):
+            entry.update(workload, self._run_for)
+            self._set_expiry(entry)
+        for run in _runs_of(entry):
+            self._touch(run)
+
+    def left(self, entry: _Entry) -> None:
+        self._expiries.set(entry.key, None)
+        self._controllers.pod_left(entry.key, self.position)
+        for run in _runs_of(entry):
+            self._alarms.set(run, None)
+        for shares in list(self._pool.of_workload(entry.key).values()):
+            for share in list(shares):
+                self._pool.dismiss(share, "its workload was deleted")
+
+    def dependent_applied(self, entry: _Entry, job: JobId, dependent: Job | Pod, is_new: bool) -> None:
+        if not isinstance(entry, BatchRun) or entry.ended_at is not None:
+            return
+        if isinstance(dependent, Job) and is_new:
+            self._touch(entry.adopt(job, dependent))
+        elif isinstance(dependent, Pod) and dependent.spec.node_name and not has_ended(dependent):
+            entry.bound_pods[dependent.metadata.name] = dependent
+
+    def dependent_left(self, entry: _Entry, key: Key) -> None:
+        kind, _, name = split_key(key)
+        if kind != "Pod" or not isinstance(entry, BatchRun) or not entry.bound_pods.pop(name, None):
+            return
+        for shares in self._pool.of_workload(entry.key).values():
+            for share in shares:
+                if name in share.pod_set.pods and (rank := share.pod_set.pods.index(name)) in share.busy:
+                    share.spoiled[rank] = "it was deleted"
+                    self._touch_shares([share])
+
+    def _workload_changed(self, event: orchestration.WorkloadChanged) -> None:
+        if event.state in ("Completed", "Failed") and (entry := self._batch_run(event.workload)):
+            entry.ended_at = self.time
+            self._delete_jobs(entry)
+            entry.bound_pods.clear()
+            self._set_expiry(entry)
+
+    def _set_expiry(self, entry: BatchRun) -> None:
+        seconds = entry.workload.spec.ttl_seconds_after_finished
+        if entry.ended_at is not None:
+            self._expiries.set(entry.key, None if seconds is None else entry.ended_at + seconds * SECOND)
+
+    def _delete_jobs(self, entry: BatchRun) -> None:
+        """Their pods are stopped with their gangs, which are withdrawn."""
+        for run in entry.jobs.values():
+            self._alarms.set(run, None)
+        entry.jobs.clear()
+        entry.failed_jobs.clear()
+
+    def _stage_started(self, event: orchestration.StageStarted) -> None:
+        if (entry := self._batch_run(event.workload)) and event.stage in entry.stages:
+            if event.attempt > entry.attempt:  # Another controller has restarted it.
+                self._delete_jobs(entry)
+                entry.attempt = event.attempt
+            for run in entry.jobs_of(event.stage):
+                run.active_since = self.time
+                self._touch(run)
+
+    def _stage_stopped(self, event: orchestration.StageStopped) -> None:
+        if (entry := self._batch_run(event.workload)) and event.stage in entry.stages:
+            for run in entry.jobs_of(event.stage):
+                run.active_since, run.logged = None, run.logged and replace(run.logged, ready=0)
+                self._touch(run)
+
+    def _jobset_restarted(self, event: orchestration.JobSetRestarted) -> None:
+        if entry := self._batch_run(event.workload):
+            self._delete_jobs(entry)
+            entry.attempt = event.attempt
+
+    def _job_restarted(self, event: orchestration.JobRestarted) -> None:
+        job = event.stage, event.job_index
+        if (entry := self._batch_run(event.workload)) and (failed := entry.jobs.pop(job, None)):
+            self._alarms.set(failed, None)
+            entry.job_attempts[job] = event.job_attempt
+            entry.failed_jobs.discard(job)
+            entry.job(job).active_since = None if failed.active_since is None else self.time
+            for run in () if entry.failed_jobs else entry.jobs.values():
+                self._touch(run)
+
+    def _job_progressed(self, event: edge.JobProgressed) -> None:
+        entry = self._batch_run(event.workload)
+        if entry is None or event.attempt != entry.attempt or event.stage not in entry.stages:
+            return
+        for index in event.job_indexes:
+            run = entry.job((event.stage, index))
+            if event.job_attempt >= run.job_attempt:
+                run.progressed(event, is_own=self.author is Service.SIMULATOR)
+                if event.outcome:
+                    self._alarms.set(run, run.alarm)
+                if event.outcome == "Failed":
+                    entry.failed_jobs.add(run.job)
+
+    def _slots_changed(self, event: Event) -> None:
+        self._touch_shares(self._pool.apply(event, self.decided_at))
+
+    def _slots_given_up(self, event: edge.SlotsLost | edge.SlotsVacated) -> None:
+        """A Job that reports spoiled slots does nothing else in that batch."""
+        shares = [share for share, _ in self._pool.split(event.gang, event.pod_set, event.ranks)]
+        self._pool.apply(event, self.decided_at)
+        self._touch_shares(shares)
+
+    def _gang_vacated(self, event: edge.GangVacated) -> None:
+        for share in self._pool.apply(event, self.decided_at):
+            if share.pod_set.nodes and isinstance(entry := self.workloads.get(share.workload), BatchRun):
+                if run := entry.jobs.get(share.job):  # It may have slots in another gang.
+                    self._touch(run)
+
+    def _slots_noted(self, event: Event) -> None:
+        self._pool.apply(event, self.decided_at)
+
+    def _touch_shares(self, shares: Iterable[Share]) -> None:
+        for share in shares:
+            if not share.dismissed and (run := self._run_of(share)):
+                self._touch(run)
+
+    def _gang_placed(self, event: allocation.GangPlaced) -> None:
+        for share in self._pool.apply(event, self.decided_at):
+            run = self._run_of(share)
+            if run is None:
+                self._pool.dismiss(share, "its workload has ended")
+                continue
+            self._nodes.check(share, share.free)
+            if run.wants_pods or share.bound or share.spoiled or run.is_over:
+                self._agenda.add(run, self.position)
+
+    def _slots_moved(self, event: allocation.SlotsMoved) -> None:
+        shares = self._pool.apply(event, self.decided_at)
+        for share in shares:
+            self._nodes.approve(share, event.nodes)
+            self._nodes.check(share, share.free)
+        self._touch_shares(shares)
+
+    def _pods_started(self, event: edge.PodsStarted) -> None:
+        parts = [(share, ranks, ranks[0] in share.bound) for share, ranks in self._split(event)]
+        self._pool.apply(event, self.decided_at)
+        for share, ranks, were_bound in parts:
+            if run := self._run_of(share):
+                for script, alike in run.started(share, ranks, were_bound).items():
+                    wave = Wave(run, share, alike, script, self.time)
+                    wave.ready_at = None if event.ready else wave.ready_at
+                    self._add_wave(wave)
+                if not were_bound:
+                    self._nodes.check(share, ranks)
+                self._touch(run)
+
+    def _pods_ready(self, event: edge.PodsReady) -> None:
+        for wave in self._take_pods(event):
+            wave.ready_at = None
+            self._add_wave(wave)
+            self._touch(wave.run)
+
+    def _pods_restarted(self, event: edge.PodsRestarted) -> None:
+        for wave in self._take_pods(event):
+            again = Wave(wave.run, wave.share, wave.ranks, wave.script, self.time)
+            again.stopped_at = wave.stopped_at
+            wave.run.restarted(len(wave.ranks))
+            self._add_wave(again)
+            self._touch(wave.run)
+
+    def _pods_ended(self, event: edge.PodsEnded) -> None:
+        waves = self._take_pods(event)
+        for wave in waves:
+            share, run = wave.share, wave.run
+            run.template.failures += len(wave.ranks) * (event.phase == "Failed")
+            run.ended(share, wave.ranks, event)
+            if share.pod_set.nodes:
+                if share.spoiled:
+                    self._controllers.pod_lost(share.workload)
+                self._nodes.check(share, wave.ranks)
+            self._touch(run)
+        self._pool.apply(event, self.decided_at)
+
+    def _split(self, event: _PodNews) -> Sequence[tuple[Share, Sequence[int]]]:
+        return self._pool.split(event.gang, event.pod_set, event.ranks) if event.ranks else ()
+
+    def _add_wave(self, wave: Wave) -> None:
+        self._waves.setdefault(wave.share, []).append(wave)
+        wave.run.waves.append(wave)
+
+    def _take_pods(self, event: _PodNews) -> list[Wave]:
+        """Takes these pods out of their waves, and returns them as waves of their own."""
+        taken = []
+        for share, ranks in self._split(event):
+            kept = []
+            for wave in self._waves.pop(share, ()):
+                meant = wave.ranks.intersection(ranks)
+                if len(meant) == len(wave.ranks):
+                    wave.run.waves.remove(wave)
+                    taken.append(wave)
+                    continue
+                kept.append(wave)
+                if meant:
+                    taken.append(wave.split_off(meant))
+            if kept:
+                self._waves[share] = kept
+        return taken
+
+
+def _runs_of(entry: _Entry) -> Iterable[Run]:
+    return entry.jobs.values() if isinstance(entry, BatchRun) else (entry,)
+
+
+_HANDLERS: dict[type, Callable[[Simulator, Any], None]] = {
+    facts.ConfigChanged: Simulator._config_changed,
+    facts.EdgeSynced: Simulator._edge_changed,
+    facts.EdgeLost: Simulator._edge_changed,
+    facts.ArrivalScheduled: Simulator._scheduled,
+    facts.DeletionScheduled: Simulator._scheduled,
+    facts.ObjectApplied: Simulator._object_applied,
+    facts.ObjectDeleted: Simulator._object_deleted,
+    orchestration.GangRequested: Simulator._slots_noted,
+    orchestration.GangWithdrawn: Simulator._slots_noted,
+    orchestration.StageStarted: Simulator._stage_started,
+    orchestration.StageStopped: Simulator._stage_stopped,
+    orchestration.JobSetRestarted: Simulator._jobset_restarted,
+    orchestration.JobRestarted: Simulator._job_restarted,
+    orchestration.WorkloadChanged: Simulator._workload_changed,
+    allocation.GangPlaced: Simulator._gang_placed,
+    allocation.SlotsMoved: Simulator._slots_moved,
+    allocation.NodeOverbooked: Simulator._slots_changed,
+    edge.PodsStarted: Simulator._pods_started,
+    edge.PodsReady: Simulator._pods_ready,
+    edge.PodsRestarted: Simulator._pods_restarted,
+    edge.PodsEnded: Simulator._pods_ended,
+    edge.JobProgressed: Simulator._job_progressed,
+    edge.SlotsLost: Simulator._slots_given_up,
+    edge.SlotsVacated: Simulator._slots_given_up,
+    edge.GangVacated: Simulator._gang_vacated,
+}
+Simulator.hears = frozenset(KINDS.values()).union(_HANDLERS)
