@@ -55,7 +55,7 @@ class Orchestration(Roster[_Entry]):
         draft.withdraw(self._orphans.values(), "its workload was deleted")
         draft.events += [farewell for _, farewell in self._farewells.values()]
         for applicant in sorted({*self._agenda, *rested}, key=attrgetter("born", "key")):
-            if self._applicants.get(applicant.key) is applicant:
+            if applicant == self._applicants.get(applicant.key):
                 applicant.review(draft)
         events = draft.finish()
         if not events:  # Looking again would find nothing either.

@@ -156,10 +156,10 @@ class Pods(Applicant):
         if self.backs_off(draft.now):
             unbound = []
         pod_sets = bare_pod_sets(draft, [each.pod for each in unbound], bound=False) if unbound else ()
-        if waiting and unbound and set(self._holders(waiting)) == set(unbound):
-            if waiting.asks(pod_sets, terms_of(unbound[0].pod.metadata)):
-                unbound, waiting = [], None
-        if waiting:
+        is_asked_for = waiting and unbound and set(self._holders(waiting)) == set(unbound)
+        if waiting and is_asked_for and waiting.asks(pod_sets, terms_of(unbound[0].pod.metadata)):
+            unbound = []
+        elif waiting:
             draft.withdraw([waiting], "its pods have changed")
         joins = next((gang.id for gang in self.gangs.values() if not gang.waits), "") if self.gangs else ""
         if bound:

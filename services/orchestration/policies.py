@@ -63,12 +63,10 @@ def _matches(rule: JobSetFailureRule, failure: JobProgressed) -> bool:
 
 
 def _is_found(pattern: str, message: str) -> bool:
-    """RE2 has Go's syntax and takes linear time. As for JobSet, a pattern that does not compile matches nothing."""
-    import re2
+    """As for JobSet, the syntax is Go's, and a pattern that does not compile matches nothing."""
+    from berth.shared.cel.dialect import find_all  # Slow to load, and seldom needed.
 
-    options = re2.Options()
-    options.log_errors = False
     try:
-        return re2.search(pattern, message, options) is not None
-    except re2.error:
+        return bool(find_all(message, pattern))
+    except ValueError:
         return False

@@ -42,14 +42,23 @@ class BatchRun(Entry):
     def update(self, workload: Job | JobSet, run_for: Duration) -> None:
         """An API server would refuse to take a stage away, so one that a later copy lacks stays known."""
         self.workload, self.stages = workload, self.stages | stages_of(workload)
-        default, restart_policy = Script(run_for=run_for), "OnFailure" if self.is_jobset else ""
+        default = Script(run_for=run_for)
         for name, stage in self.stages.items():
             pod = stage.spec.template
             script = default.amended(pod.metadata.annotations)
             if name in self.templates:
-                self.templates[name].update(script, pod.spec, restart_policy)
+                self.templates[name].update(script, pod.spec)
             else:
-                self.templates[name] = Template(script, pod.spec, restart_policy)
+                self.templates[name] = Template(script, pod.spec)
+
+    def rescript(self, run_for: Duration) -> None:
+        """A new default also holds for the pods that run by the old one."""
+        former = {name: template.script for name, template in self.templates.items()}
+        self.update(self.workload, run_for)
+        for (stage, _), run in self.jobs.items():
+            for wave in run.waves:
+                if wave.script == former[stage]:
+                    wave.follow(run.template.script)
 
     @property
     def may_start_pods(self) -> bool:

@@ -107,7 +107,7 @@ class Controllers:
         return deployment if deployment in self._controllers else key
 
     def _replica_sets(self, key: Key) -> list[Key]:
-        kind, namespace, name = split_key(key)
+        kind, namespace, _ = split_key(key)
         if kind != "Deployment":
             return []
         prefix = key_of("ReplicaSet", namespace, "")

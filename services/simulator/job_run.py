@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 from berth.services.simulator.report import Report
 from berth.services.simulator.runs import Run, earliest, is_ready_at_once, vacate
 from berth.services.simulator.script import Script
-from berth.services.simulator.tally import DEADLINE_EXCEEDED, Failure, Tally
+from berth.services.simulator.tally import DEADLINE_EXCEEDED, POD_PREFIX, Failure, Tally
 from berth.shared.clock import SECOND, Instant
 from berth.shared.edge.jobs import JobId, Stage, completion_index, job_name
 from berth.shared.edge.slots import NO_INDEX, Share, seat, surplus
@@ -87,9 +87,9 @@ class JobRun(Run):
         if self.given:
             return self.given.outcome, (self.given.reason, self.given.message) if self.given.reason else None
         stage, tally = self.stage, self.tally
-        if tally.failed or tally.failed_indexes:
-            if failure := tally.failure(stage, f"{self.owner.workload.metadata.namespace}/{self.name}"):
-                return "Failed", failure
+        if failure := tally.failure(stage):
+            pods = f"{self.owner.workload.metadata.namespace}/{self.name}"
+            return "Failed", (failure[0], failure[1].replace(POD_PREFIX, pods))
         if (tally.succeeded or self.active_since is not None) and tally.is_complete(stage, bool(self.waves)):
             return "Complete", None
         deadline = self.deadline

@@ -79,8 +79,8 @@ class Simulator(Roster[_Entry]):
             if entry and template:
                 template.assumed = run_time
                 for run in _runs_of(entry):
-                    for wave in run.waves if run.template is template else ():
-                        wave.exits_at = wave.since + run_time
+                    for wave in run.waves:
+                        wave.follow(wave.script)
                     self._touch(run)
 
     def _review(self, runs: Iterable[Run], now: Instant) -> list[Event]:
@@ -125,7 +125,14 @@ class Simulator(Roster[_Entry]):
         return entry if isinstance(entry, BatchRun) and entry.ended_at is None else None
 
     def _config_changed(self, event: facts.ConfigChanged) -> None:
+        if event.config.run_for == self._run_for:
+            return
         self._run_for = event.config.run_for
+        for entry in self.workloads.values():
+            if isinstance(entry, BatchRun):
+                entry.rescript(self._run_for)
+                for run in entry.jobs.values():
+                    self._touch(run)
 
     def _edge_changed(self, event: facts.EdgeSynced | facts.EdgeLost) -> None:
         self._is_synced = isinstance(event, facts.EdgeSynced) and event.edge is Service.SIMULATOR
@@ -279,9 +286,9 @@ class Simulator(Roster[_Entry]):
 
     def _gang_vacated(self, event: edge.GangVacated) -> None:
         for share in self._pool.apply(event, self.decided_at):
-            if share.pod_set.nodes and isinstance(entry := self.workloads.get(share.workload), BatchRun):
-                if run := entry.jobs.get(share.job):  # It may have slots in another gang.
-                    self._touch(run)
+            entry = self.workloads.get(share.workload)
+            if isinstance(entry, BatchRun) and (run := entry.jobs.get(share.job)) and not run.is_over:
+                self._touch(run)  # It may have slots in another gang.
 
     def _slots_noted(self, event: Event) -> None:
         self._pool.apply(event, self.decided_at)

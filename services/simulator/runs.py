@@ -17,16 +17,16 @@ from berth.shared.kube.pods import Pod, PodSpec
 class Template:
     """How the pods of one template behave, over all restarts."""
 
-    __slots__ = ("assumed", "deadline", "failures", "retries_in_place", "script", "spec")
+    __slots__ = ("assumed", "deadline", "failures", "retries_in_place", "script")
 
-    def __init__(self, script: Script, spec: PodSpec, default_restart_policy: str = "") -> None:
+    def __init__(self, script: Script, spec: PodSpec) -> None:
         self.failures = 0
         self.assumed: Duration | None = None  # A run time that beats every script.
-        self.update(script, spec, default_restart_policy)
+        self.update(script, spec)
 
-    def update(self, script: Script, spec: PodSpec, default_restart_policy: str = "") -> None:
-        self.script, self.spec = script, spec
-        self.retries_in_place = (spec.restart_policy or default_restart_policy) == "OnFailure"
+    def update(self, script: Script, spec: PodSpec) -> None:
+        self.script = script
+        self.retries_in_place = spec.restart_policy == "OnFailure"
         self.deadline = None if spec.active_deadline_seconds is None else spec.active_deadline_seconds * SECOND
 
 
@@ -36,12 +36,16 @@ class Wave:
     __slots__ = ("exits_at", "ranks", "ready_at", "run", "script", "share", "since", "stopped_at")
 
     def __init__(self, run: "Run", share: Share, ranks: Iterable[int], script: Script, since: Instant) -> None:
-        self.run, self.share, self.script, self.since = run, share, script, since
+        self.run, self.share, self.since = run, share, since
         self.ranks = set(ranks)
         self.ready_at: Instant | None = since + script.ready_after  # None once they are.
-        run_for = script.run_for if run.template.assumed is None else run.template.assumed
-        self.exits_at = None if run_for is None else since + run_for
         self.stopped_at = None if run.template.deadline is None else since + run.template.deadline
+        self.follow(script)
+
+    def follow(self, script: Script) -> None:
+        assumed = self.run.template.assumed
+        run_for = script.run_for if assumed is None else assumed
+        self.script, self.exits_at = script, None if run_for is None else self.since + run_for
 
     @property
     def alarm(self) -> Instant | None:

@@ -15,6 +15,9 @@ DEFAULT_BACKOFF_LIMIT = 6
 KILLED = 137
 """The exit code of a pod that is stopped."""
 
+POD_PREFIX = "<job>"
+"""Stands in a message for the Job's namespace and name."""
+
 Failure = tuple[str, str]
 """A reason and a message as Kubernetes words them, since a JobSet's rules match on both."""
 
@@ -35,7 +38,7 @@ class Tally:
         self.done = IndexSet()
         self.taken = IndexSet()  # Indexes that are done, given up or running.
         self.retries: Counter[int] | None = None  # By index, under `backoffLimitPerIndex`.
-        self.fatal: tuple[int, str] | None = None  # The index of a pod that a rule fails the Job for, and why.
+        self.fatal = ""  # Why a rule of the pod failure policy fails the Job.
 
     def resume_from(self, status: JobStatus, stage: Stage) -> None:
         self.failed, self.succeeded = status.failed, status.succeeded
@@ -75,8 +78,8 @@ class Tally:
             action, cause = _ruling(stage.spec, None, default="Ignore")
         if action != "Ignore":
             self.failed += len(indexes)
-        if action == "FailJob" and self.fatal is None:
-            self.fatal = min(indexes), cause
+        if action == "FailJob" and not self.fatal:
+            self.fatal = cause.replace(POD_PREFIX, f"{POD_PREFIX}-{max(0, min(indexes))}")
         if stage.indexed:
             self.taken.discard(self._to_retry(stage.spec, indexes, action))
 
@@ -94,12 +97,11 @@ class Tally:
             return self.failed + more > spec.backoff_limit
         return spec.backoff_limit_per_index is None and self.failed + more > DEFAULT_BACKOFF_LIMIT
 
-    def failure(self, stage: Stage, pod_prefix: str) -> Failure | None:
+    def failure(self, stage: Stage) -> Failure | None:
         if not (self.failed or self.failed_indexes):
             return None
         if self.fatal:
-            index, cause = self.fatal
-            return "PodFailurePolicy", cause.replace("{pod}", pod_prefix + ("" if index == NO_INDEX else f"-{index}"))
+            return "PodFailurePolicy", self.fatal
         if self.exceeds_backoff(stage.spec):
             return _BACKOFF_EXCEEDED
         if stage.spec.max_failed_indexes is not None and self.failed_indexes > stage.spec.max_failed_indexes:
@@ -134,10 +136,10 @@ def _cause(rule: PodFailureRule, pod: PodSpec, exit_code: int | None) -> str:
         matches = any(
             each.type == "DisruptionTarget" and each.status in ("", "True") for each in rule.on_pod_conditions
         )
-        return "Pod {pod} has condition DisruptionTarget" if matches else ""
+        return f"Pod {POD_PREFIX} has condition DisruptionTarget" if matches else ""
     codes = rule.on_exit_codes
     if codes and (exit_code in codes.values) == (codes.operator == "In"):
         for container in pod.containers:
             if codes.container_name in ("", container.name):
-                return f"Container {container.name} for pod {{pod}} failed with exit code {exit_code}"
+                return f"Container {container.name} for pod {POD_PREFIX} failed with exit code {exit_code}"
     return ""
