@@ -11,13 +11,12 @@ import numpy as np
 
 from berth.services.allocation.arrays import Indexes, Scores, Selection
 from berth.services.allocation.cache import Cache
-from berth.services.allocation.devices import Demand, Devices, Outlook
+from berth.services.allocation.devices import FIT_WEIGHT, Demand, Devices, Outlook
 from berth.services.allocation.nodes import Nodes
 from berth.services.allocation.room import Room
 from berth.shared.quantity import Amounts
 
-FIT_WEIGHT = 0.02  # Against one GPU's worth of usefulness.
-FED_WEIGHT = 0.15  # The part of a free GPU's usefulness that depends on there being CPU and memory to go with it.
+FED_WEIGHT = 0.25  # The part of a free GPU's usefulness that depends on there being CPU and memory to go with it.
 MAX_COST = 999
 
 FIRST_REVIEW = 16  # Placements before the mix of shapes is first taken. Each review voids all costs, so they are rare.
@@ -34,7 +33,7 @@ class Kind(NamedTuple):
     """A shape that takes GPUs, as far as packing cares."""
 
     gpus: str  # An extended resource, or the key of a demand.
-    count: int  # Of the extended resource, or 0.
+    whole: int  # How many of the extended resource, or 0.
     others: tuple[tuple[str, int], ...]
 
 
@@ -54,7 +53,7 @@ class Packing:
         for kind in kinds:
             if kind in self._pods or len(self._pods) < SHAPES_COUNTED:
                 self._pods[kind] += count
-                if demand and not kind.count:
+                if demand and not kind.whole:
                     self._demands.setdefault(demand.key, demand)
         self._placements += bool(kinds)
         if self._placements >= self._next_review:
@@ -64,11 +63,11 @@ class Packing:
         self, room: Room, requests: Amounts, demand: Demand | None, nodes: Selection, device_cost: Scores | None
     ) -> Scores:
         """Of one more such pod on each of these nodes. Lower is better, and its size is below 1,000."""
-        fit = np.zeros(len(room.row("pods").free[nodes])) if device_cost is None else device_cost.copy()
+        fit = np.zeros(len(room.row("pods").free[nodes]))
         for resource, amount in requests.items():
             if (row := room.rows.get(resource)) and 0 < amount <= row.largest:
                 fit += np.asarray((row.free[nodes] - amount) / row.largest, np.float64)
-        cost = FIT_WEIGHT * fit
+        cost = FIT_WEIGHT * fit if device_cost is None else FIT_WEIGHT * fit + device_cost
         if self._mix:
             usefulness = self._usefulness.fetch(
                 self.version, lambda _: Usefulness(self._mix, self._demands, self._nodes, self._devices)
@@ -90,7 +89,7 @@ class Packing:
             self.version += 1
         if wait == LONGEST_BETWEEN_REVIEWS:  # From here on, the past fades.
             self._pods = +Counter({kind: pods // 2 for kind, pods in self._pods.most_common(SHAPES_COUNTED // 2)})
-            self._demands = {kind.gpus: self._demands[kind.gpus] for kind in (*self._pods, *mix) if not kind.count}
+            self._demands = {kind.gpus: self._demands[kind.gpus] for kind in (*self._pods, *mix) if not kind.whole}
 
 
 def _kinds(requests: Amounts, demand: Demand | None) -> list[Kind]:
@@ -109,12 +108,12 @@ class Usefulness:
 
     def __init__(self, mix: dict[Kind, float], demands: dict[str, Demand], nodes: Nodes, devices: Devices) -> None:
         self._nodes, self._devices = nodes, devices
-        self._demands = list({kind.gpus: demands[kind.gpus] for kind in mix if not kind.count}.values())
+        self._demands = list({kind.gpus: demands[kind.gpus] for kind in mix if not kind.whole}.values())
         self._start_outlook()
-        self._gpu_resources = sorted({kind.gpus for kind in mix if kind.count})
+        self._gpu_resources = sorted({kind.gpus for kind in mix if kind.whole})
         sources = [*(demand.key for demand in self._demands), *self._gpu_resources]
         self._sources = np.array([sources.index(kind.gpus) for kind in mix])
-        self._counts = np.array([kind.count or self._outlook.counts[sources.index(kind.gpus)] for kind in mix], float)
+        self._counts = np.array([kind.whole or self._outlook.counts[sources.index(kind.gpus)] for kind in mix], float)
         self._weights = np.array(list(mix.values()))
         self._needs = {
             resource: np.array([dict(kind.others).get(resource, 0) for kind in mix], float)
@@ -127,8 +126,8 @@ class Usefulness:
         for resource in (*self._needs, *self._gpu_resources):
             now = np.asarray(room.row(resource).free[nodes], np.float64)
             free[resource] = np.concatenate([now, now - float(requests.get(resource, 0))])
-        before_and_after = self._of(free, self._prospects(demand, nodes))
-        return np.round(before_and_after[: len(nodes)] - before_and_after[len(nodes) :], 9)
+        before, after = self._of(free, self._prospects(demand, nodes)).reshape(2, -1)
+        return np.asarray(np.round(before - after, 9))
 
     def _of(self, free: dict[str, Scores], prospects: Scores) -> Scores:
         for resource in self._gpu_resources:

@@ -169,7 +169,7 @@ def _declare(signatures: Signatures) -> list[cel.FunctionDecl]:
         receiver, _, method = name.partition(".")
         is_member = receiver in _TYPES and bool(method)
         types = [_TYPES[each] for each in (receiver * is_member, *parameters.split(",")) if each]
-        overload = cel.Overload(signature, _TYPES[result], types, is_member, implementation)  # type: ignore[arg-type]
+        overload = cel.Overload(signature, _TYPES[result], types, is_member, implementation)
         overloads.setdefault(method if is_member else name, []).append(overload)
     return [cel.FunctionDecl(name, each) for name, each in overloads.items()]
 

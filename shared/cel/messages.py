@@ -40,7 +40,7 @@ def _field(declaration: str) -> dict[str, Any]:
     return {"name": name, "number": int(number), "label": label, **typed}
 
 
-def _message(name: str, fields: str) -> dict[str, Any]:
+def _message(name: str, fields: str) -> Any:
     """A map is a repeated field of a nested message that is named after it."""
     message: dict[str, Any] = {"name": name, "field": [], "nested_type": []}
     for declaration in filter(None, fields.split(", ")):

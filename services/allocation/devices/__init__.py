@@ -3,6 +3,6 @@
 from berth.services.allocation.devices.allocator import Devices
 from berth.services.allocation.devices.demand import Demand
 from berth.services.allocation.devices.outlook import Outlook
-from berth.services.allocation.devices.solver import Offer
+from berth.services.allocation.devices.solver import FIT_WEIGHT, Offer
 
-__all__ = ["Demand", "Devices", "Offer", "Outlook"]
+__all__ = ["FIT_WEIGHT", "Demand", "Devices", "Offer", "Outlook"]

@@ -87,12 +87,7 @@ class Lookup:
             found = self._claims.objects.get(key_of(kind, source.namespace, name))
         else:
             kind, name = "ResourceClaimTemplate", entry.resource_claim_template_name
-            made = self._claims.made_for(source.namespace, source.pods[0], entry.name) if source.pods else None
-            template = self.templates.get(key_of(kind, source.namespace, name))
-            if len(source.pods) == 1:
-                found = made or template
-            else:  # One pod's claim speaks for the others only in what it asks for.
-                found = template or (made and ResourceClaim(spec=made.spec))
+            found = self._made_for(source, entry) or self.templates.get(key_of(kind, source.namespace, name))
         if found is None:
             raise Unmet(Obstacle("missing", f"{kind} {name} does not exist in namespace {source.namespace}"))
         if found.fault:
@@ -100,6 +95,11 @@ class Lookup:
         if isinstance(found, ResourceClaim) and found.metadata.deletion_timestamp:
             raise Unmet(Obstacle("missing", f"{kind} {name} is being deleted"))
         return found
+
+    def _made_for(self, source: Source, entry: PodClaim) -> ResourceClaim | None:
+        """One pod's claim speaks for other pods only in what it asks for."""
+        made = self._claims.made_for(source.namespace, source.pods[0], entry.name) if source.pods else None
+        return ResourceClaim(spec=made.spec) if made and len(source.pods) > 1 else made
 
     def _stand_in(self, resource: str, count: int) -> Entry:
         request = ExactRequest(device_class_name=self._class_by_resource[resource], count=count)

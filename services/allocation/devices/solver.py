@@ -11,11 +11,10 @@ from berth.services.allocation.devices.search import MAX_STEPS, Progress, Search
 from berth.services.allocation.devices.shelf import Shelf
 from berth.shared.events.allocation import Obstacle
 
-LATER_SUBREQUEST = 1000.0
-"""The cost of each step down a `firstAvailable` list, which outweighs all packing."""
-
-OPENING = 3.0
-"""The cost of each idle GPU that is broken into, which outweighs any tighter fit."""
+# Costs are in GPUs' worth of usefulness, as packing reckons it. Each of these outweighs the next.
+LATER_SUBREQUEST = 50.0  # For each step down a `firstAvailable` list.
+OPENING = 2.0  # For each idle GPU that is broken into.
+FIT_WEIGHT = 0.0005  # For the room that is left over, which only breaks ties.
 
 NO_DEVICES = Obstacle("devices", "too few of the devices that it asks for are free")
 INCOMPATIBLE = Obstacle("compatibility", "the free devices are not in a compatibility group that it can join")
@@ -119,4 +118,5 @@ def _cost(problem: Problem, before: Stocks, found: Progress) -> float:
     opened = sum(before[unit] is before[unit].unit.untouched and after[unit].spare > 0 for unit in touched)
     left_on_units, left_on_node = (sum(after[unit].spare for unit in units) for units in (touched, problem.units))
     steps_down = sum(option.rank for option in {option for option, _ in found.picks})
-    return LATER_SUBREQUEST * steps_down + OPENING * opened + min(left_on_units, 1) + left_on_node / (left_on_node + 8)
+    left_over = min(left_on_units, 1) + 2 * left_on_node / (left_on_node + 8)
+    return LATER_SUBREQUEST * steps_down + OPENING * opened + FIT_WEIGHT * left_over
