@@ -1,0 +1,22 @@
+"""The vectors that allocation reckons with. Unless it is said otherwise, they have an entry for each node."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Mask = NDArray[np.bool_]
+Counts = NDArray[np.int64]
+Scores = NDArray[np.float64]
+
+Indexes = NDArray[np.int64]
+"""Some nodes, by their place in the other vectors."""
+
+Selection = Indexes | slice
+
+
+def tally(nodes: Indexes, size: int) -> Counts:
+    return np.bincount(nodes, minlength=size)
+
+
+def totals(groups: Indexes, counts: Counts, size: int) -> Counts:
+    """The sum of the counts in each group."""
+    return np.bincount(groups, counts, size).astype(np.int64)

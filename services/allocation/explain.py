@@ -1,0 +1,149 @@
+"""Why a gang waits, and the smallest change that would start it, found by the code that decides."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from berth.services.allocation.arrays import Scores
+from berth.services.allocation.asks import Ask
+from berth.services.allocation.backlog import LASTING, turn
+from berth.services.allocation.bookings import Booking
+from berth.services.allocation.clearance import clear
+from berth.services.allocation.gangs import Gang
+from berth.services.allocation.growth import more_quota, more_room
+from berth.services.allocation.ledger import Ledger
+from berth.services.allocation.parking import Parking
+from berth.services.allocation.planner import Plan, Planner
+from berth.services.allocation.round import Round, behind
+from berth.shared.events.allocation import GangPlaced, GangReserved, Obstacle
+from berth.shared.explanation import Explanation, Remedy
+from berth.shared.kube.meta import Key, split_key
+
+MAX_REHEARSALS = 8
+
+
+def explain(ledger: Ledger, gang: Gang) -> Explanation:
+    cluster, gangs, queue = ledger.cluster, ledger.gangs, gang.standing.queue
+    if gang.waits_for is not None:
+        leaving = _workloads(gangs.leaving[each] for each in sorted(gang.waits_for) if each in gangs.leaving)
+        waiting = Obstacle("room", f"room is reserved for it, and is free once {_listed(leaving)} has stopped")
+        return Explanation(waiting if leaving else None, queue=queue, holders=leaving)
+    if gang not in ledger.backlog:
+        return Explanation(None, queue=queue)
+    ahead = _ahead(ledger, gang)
+    with cluster.trial():
+        planner = Planner(cluster, gangs, gang, dict(gangs.leaving), set())
+        plan = planner.plan()
+        if isinstance(plan, Obstacle) and (plan.cause in LASTING or not planner.wish.blocks_queue):
+            return Explanation(plan, plan.cause in ("rejected", "selector"), queue, len(ahead))
+        strict = bool(planner.queue and planner.queue.strict and planner.account)
+        blockers = [each for each in ahead if ledger.backlog.reason(each)[0] not in LASTING] if strict else []
+        if not (blockers or isinstance(plan, Obstacle)):
+            return Explanation(None, queue=queue, ahead=len(ahead))
+        obstacle = behind(blockers[0], queue) if blockers else plan
+        assert isinstance(obstacle, Obstacle)
+        holders = _holders(ledger, planner, gang) if isinstance(plan, Obstacle) else []
+        if holders is None:
+            remedy = None if blockers else more_quota(cluster, planner, gang) or more_room(cluster, planner)
+            return Explanation(plan if isinstance(plan, Obstacle) else obstacle, True, queue, len(ahead), remedy=remedy)
+        ending = _workloads(_rehearsed(ledger, gang, holders, blockers))
+        remedy = Remedy(f"it can start when {_listed(ending)} {'ends' if len(ending) == 1 else 'end'}", ending)
+        return Explanation(obstacle, False, queue, len(ahead), _workloads(holders), remedy if ending else None)
+
+
+class _Start:
+    """The goal that the gang starts without evicting anyone."""
+
+    def __init__(self, ledger: Ledger, gang: Gang, asks: list[Ask]) -> None:
+        self._ledger, self._gang = ledger, gang
+        self._is_local = not any(ask.demand or ask.shape.minds_neighbours for ask in asks)
+
+    def is_affordable(self) -> bool:
+        return True
+
+    def reach(self) -> Plan | None:
+        plan = Planner(self._ledger.cluster, self._ledger.gangs, self._gang, None, set()).plan()
+        return None if isinstance(plan, Obstacle) else plan
+
+    def outlives(self, result: Plan, booking: Booking) -> bool:
+        if not self._is_local or (result.queue and booking.queue) or any(each.shape.repels for each in booking.slots):
+            return False
+        return not any(np.isin(slots.nodes, booking.nodes()).any() for slots in result.slots)
+
+
+def _holders(ledger: Ledger, planner: Planner, gang: Gang) -> list[Gang] | None:
+    """Few gangs whose end would let it start, or None if there are none."""
+    groups = planner.options()
+    if isinstance(groups, Obstacle):
+        return None
+    asks = [ask for group in groups for option in group for ask in option]
+    nearness = np.max([_nearness(ledger, ask) for ask in asks], axis=0)
+    booked = [(each, each.booking) for each in ledger.gangs.known.values() if each.booking and each.booking.slots]
+    friends = {slots for ask in asks for slots in _friends(ledger, ask)}
+
+    def key(pair: tuple[Gang, Booking]) -> tuple[bool, bool, float, int]:
+        other, booking = pair
+        nodes = booking.nodes()
+        return not friends.isdisjoint(booking.slots), other.request.protected, -nearness[nodes].max(), -len(nodes)
+
+    found = clear(ledger.cluster, (each for each, _ in sorted(booked, key=key)), _Start(ledger, gang, asks))
+    return found and found.gangs
+
+
+def _nearness(ledger: Ledger, ask: Ask) -> Scores:
+    """Highest on the nodes that lack the least for one more pod, in the required domain that lacks the least."""
+    cluster, need = ledger.cluster, ask.need
+    rows = [(cluster.room.row(resource), amount) for resource, amount in need.footprint.items()]
+    parts = [np.asarray(row.free % amount / amount, np.float64) for row, amount in rows if amount <= row.largest]
+    nearness: Scores = 1 + np.mean(parts or [np.zeros(len(cluster.nodes))], axis=0)
+    if ask.topology.required and need.eligible.mask.any():
+        tree, depth = cluster.tree(need.where.levels), need.where.levels.index(ask.topology.required)
+        domains = tree.domains_of(depth, np.arange(len(tree.order)))
+        room = tree.sums(depth, cluster.fits.of(ask).copies)
+        nearness[tree.order] += np.argsort(np.argsort(room, kind="stable"))[domains]
+    return nearness * need.eligible.mask
+
+
+def _friends(ledger: Ledger, ask: Ask) -> Iterator[object]:
+    neighbours = ledger.cluster.neighbours
+    if terms := neighbours.rules(ask.shape, ask.pod_set.labels).affinity:
+        yield from neighbours.matching(tuple(term.match for term in terms))
+
+
+def _rehearsed(ledger: Ledger, gang: Gang, holders: list[Gang], blockers: list[Gang]) -> list[Gang]:
+    """Adds those that wait ahead of it and would take what is freed. Empty if that leads to no end."""
+    cluster, gangs, ending = ledger.cluster, ledger.gangs, [*holders, *blockers]
+    for _ in range(MAX_REHEARSALS):
+        with cluster.trial():
+            for each in holders:
+                assert each.booking
+                cluster.release(each.booking)
+            events = Round(cluster, gangs, ledger.backlog, Parking(cluster, gangs, ledger.backlog), ending).run()
+        started = [gangs.known[event.gang] for event in events if isinstance(event, GangPlaced | GangReserved)]
+        if gang in started:
+            return ending
+        if not started:
+            break
+        ending += started
+    return []
+
+
+def _ahead(ledger: Ledger, gang: Gang) -> list[Gang]:
+    def place(each: Gang) -> object:
+        return not each.heir, -each.standing.priority, turn(each)
+
+    lines = ledger.backlog.by_queue.get(gang.standing.queue, {}).values() if gang.standing.queue else ()
+    in_order = sorted({gang, *(each for line in lines for each in line.gangs)}, key=place)  # type: ignore[arg-type]
+    return in_order[: in_order.index(gang)]
+
+
+def _workloads(gangs: Iterable[Gang]) -> tuple[Key, ...]:
+    keys = (key for gang in gangs for pod_set in gang.request.pod_sets for key in gang.request.workloads_in(pod_set))
+    return tuple(dict.fromkeys(keys))
+
+
+def _listed(keys: tuple[Key, ...]) -> str:
+    names = [f"{parts.namespace}/{parts.name}" for parts in map(split_key, keys[:4])]
+    if len(keys) > 4:
+        return f"{', '.join(names[:3])} and {len(keys) - 3:,} more"
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))

@@ -1,0 +1,180 @@
+"""Settles one gang's quota, flavors, victims, nodes and devices as one decision."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice, product
+from math import inf, prod
+from typing import NamedTuple
+
+import numpy as np
+
+from berth.services.allocation.asks import Ask
+from berth.services.allocation.bookings import Slots, Stake, Usage, usage_of
+from berth.services.allocation.cluster import Cluster
+from berth.services.allocation.flavors import Option, options
+from berth.services.allocation.gangs import Gang, Gangs
+from berth.services.allocation.placer import Placer
+from berth.services.allocation.preemption import Preemption
+from berth.services.allocation.quota import Account
+from berth.services.allocation.ties import tied
+from berth.services.allocation.victims import cohort_limit, own_limit
+from berth.services.allocation.wishes import Wish
+from berth.shared.events.accounting import QueueChecked
+from berth.shared.events.allocation import Obstacle
+from berth.shared.events.base import GangId
+from berth.shared.kube.kueue import FlavorFungibility
+from berth.shared.quantity import spell
+
+MAX_CHOICES = 256
+"""Of flavors for all the pod sets of one gang together."""
+
+
+class Plan(NamedTuple):
+    slots: list[Slots]
+    queue: str
+    borrows: bool = False
+    victims: Sequence[Gang] = ()  # With those that are leaving anyway.
+
+    @property
+    def harm(self) -> int:
+        """Taking back what is lent is less than evicting within the queue."""
+        return max(
+            (1 + (gang.booking is not None and gang.booking.queue == self.queue) for gang in self.victims), default=0
+        )
+
+
+class Planner:
+    """Good for one gang at one moment. After a failure, `wish` says what to wait for."""
+
+    def __init__(
+        self, cluster: Cluster, gangs: Gangs, gang: Gang, leaving: dict[GangId, Gang] | None, gone: set[Gang]
+    ) -> None:
+        """Without `leaving` it makes way for nothing."""
+        self._cluster, self._gangs, self._gang, self._leaving, self._gone = cluster, gangs, gang, leaving, gone
+        self.queue: QueueChecked | None = cluster.quotas.queues.get(gang.standing.queue)
+        self._queue_name = self.queue.queue if self.queue else ""
+        limited = self.queue and not gang.request.admitted
+        self.account = cluster.quotas.account(self._queue_name) if limited else None
+        self.wish = Wish()
+        self._obstacles: list[tuple[int, Obstacle]] = []  # With how near to a place each choice came.
+
+    def plan(self) -> Plan | Obstacle:
+        groups = self.options()
+        if isinstance(groups, Obstacle):
+            self.wish.objects = groups.cause in ("missing", "selector", "devices", "compatibility")
+            self.wish.blocks_queue = groups.cause not in ("rejected", "missing", "selector", "queue")
+            return groups
+        if plan := self._best(groups):
+            return plan
+        _, obstacle = max(self._obstacles, key=lambda pair: pair[0])
+        if prod(map(len, groups)) > MAX_CHOICES:
+            self.wish.neighbours = True
+            return Obstacle("search", f"{obstacle.message}; only {MAX_CHOICES} choices of flavors were tried")
+        return obstacle
+
+    def options(self) -> list[list[Option]] | Obstacle:
+        gang, standing = self._gang, self._gang.standing
+        if not gang.request.admitted:
+            hold = standing.hold or (self.queue.hold if self.queue else standing.queue and "its queue does not exist")
+            if hold and not (gang.heir and self.queue and not standing.drain):
+                return Obstacle("queue" if gang.request.local_queue else "missing", hold)
+        groups = options(self._cluster, gang, self.queue)
+        joined = self._gangs.known.get(gang.request.joins) if gang.request.joins else None
+        if joined and joined.booking and not isinstance(groups, Obstacle):
+            return [[[self._tied(ask, joined.booking.slots) for ask in option] for option in group] for group in groups]
+        return groups
+
+    def choices(self, groups: list[list[Option]]) -> Iterator[tuple[list[Ask], Usage]]:
+        """Of many, those that give all groups the same flavors come first, so that the bound leaves none of them out."""
+        combinations: Iterator[tuple[Option, ...]] = product(*groups)
+        if prod(map(len, groups)) > MAX_CHOICES:
+            uniform = (tuple(group[min(at, len(group) - 1)] for group in groups) for at in range(max(map(len, groups))))
+            combinations = islice(chain(uniform, combinations), MAX_CHOICES)
+        for combination in combinations:
+            asks = [ask for option in combination for ask in option]
+            yield asks, usage_of([(ask.pod_set, ask.count, ask.charges) for ask in asks]) if self.queue else {}
+
+    def _best(self, groups: list[list[Option]]) -> Plan | None:
+        """The first choice that the queue's flavorFungibility is content with, or else the best of all."""
+        rules = self.queue.fungibility if self.queue else _NO_RULES
+        plans: list[Plan] = []
+        crowded = []
+        for asks, usage in self.choices(groups):
+            plan = self._as_it_is(asks, usage)
+            if plan is None and rules.when_can_preempt == "MayStopSearch":
+                plan = self._by_preemption(asks, usage)
+            elif plan is None:
+                crowded.append((asks, usage))
+            if plan and not (plan.borrows and rules.when_can_borrow == "TryNextFlavor"):
+                return plan
+            plans += [plan] if plan else []
+        shuns_borrowing = rules.preference == "PreemptionOverBorrowing"
+        if shuns_borrowing or not plans:
+            plans += filter(None, (self._by_preemption(*each) for each in crowded))
+        if shuns_borrowing:
+            return min(plans, key=lambda plan: (plan.borrows, plan.harm), default=None)
+        return min(plans, key=lambda plan: (plan.harm, plan.borrows), default=None)
+
+    def _as_it_is(self, asks: list[Ask], usage: Usage) -> Plan | None:
+        account, wish = self.account, self.wish
+        if account and (stake := account.shortfall(usage)):
+            wish.quota.append((account, stake, usage[stake]))
+            nearness = 2 if all(ask.need.eligible.mask.any() for ask in asks) else 0
+            self._obstacles.append((nearness, _short_of(account, stake, usage[stake])))
+            return None
+        found = Placer(self._cluster, self._gang.id).place(asks)
+        if not isinstance(found, Obstacle):
+            return Plan(found, self._queue_name, bool(account and account.would_borrow(usage)))
+        self._obstacles.append((1 if found.cause == "nodes" else 3, found))
+        if found.cause != "nodes":
+            wish.room += (ask.need for ask in asks)
+            wish.neighbours |= found.cause in ("affinity", "search")
+        wish.objects |= any(ask.demand or ask.pod_set.volumes for ask in asks)
+        return None
+
+    def _by_preemption(self, asks: list[Ask], usage: Usage) -> Plan | None:
+        gang, account, leaving = self._gang, self.account, self._leaving
+        own, in_cohort = own_limit(gang, self.queue), cohort_limit(gang, self.queue)
+        if leaving is None or (own == in_cohort == -inf and not gang.heir):
+            return None
+        if account and account.shortfall(usage, idle=True):
+            return None
+        self.wish.own_victims = own
+        if account and in_cohort > -inf:
+            self.wish.cohort_victims = account.root
+        elif not (self._gangs.has_evictable(self._queue_name, own) or (leaving and (gang.heir or self._has_evicted()))):
+            return None
+        if not all(map(self._could_ever_fit, asks)):
+            self.wish.own_victims = self.wish.cohort_victims = None
+            return None
+        self.wish.objects |= any(ask.demand or ask.pod_set.volumes for ask in asks)
+        preemption = Preemption(self._cluster, self._gangs, gang, self.queue, asks, usage)
+        found = preemption.victims(leaving, self._gone)
+        return found and Plan(found.result, self._queue_name, preemption.borrows, found.gangs)
+
+    def _has_evicted(self) -> bool:
+        """Whether some that are leaving are ones that it could have evicted itself."""
+        own = own_limit(self._gang, self.queue)
+        return any(each.evicted and each.standing.priority < own for each in (self._leaving or {}).values())
+
+    def _could_ever_fit(self, ask: Ask) -> bool:
+        need = ask.need
+        copies = self._cluster.room.copies(
+            need.footprint, np.flatnonzero(need.eligible.mask), need.optional, empty=True
+        )
+        return bool(copies.sum() >= ask.count)
+
+    def _tied(self, ask: Ask, others: Sequence[Slots]) -> Ask:
+        return tied(self._cluster, ask, range(ask.count), others)
+
+
+_NO_RULES = FlavorFungibility()
+
+
+def _short_of(account: Account, stake: Stake, amount: int) -> Obstacle:
+    flavor, resource = stake
+    free, most = (max(account.available(stake, idle=idle), 0) for idle in (False, True))
+    wanted = f"needs {spell(resource, amount)} {resource} of flavor {flavor}; ClusterQueue {account.name}"
+    with_loans = ", with what it may borrow" if account.parent else ""
+    if amount > most:
+        return Obstacle("quota", f"{wanted} can never have more than {spell(resource, most)}{with_loans}")
+    return Obstacle("quota", f"{wanted} has {spell(resource, free)} free of {spell(resource, most)}{with_loans}")
