@@ -1,0 +1,86 @@
+"""Devices in the same decision as nodes and topology, through all of the services."""
+
+from collections import Counter
+
+from berth.shared.events.allocation import GangBlocked
+from tests.support import objects as o
+from tests.support.run import run
+
+
+def gpu_nodes(blocks, racks, per_rack):
+    for block in range(blocks):
+        for rack in range(racks):
+            for index in range(per_rack):
+                name = f"b{block}-r{rack}-n{index}"
+                yield [o.node(name, cpu=64, block=f"b{block}", rack=f"r{rack}"), o.resource_slice(name, 8)]
+
+
+def holder_on(node):
+    return o.pod(f"on-{node}", claim="gpu", nodeSelector={o.HOST: node})
+
+
+def devices_of(rows):
+    return Counter((each["pool"], each["device"]) for row in rows for each in row["devices"])
+
+
+def causes(ran):
+    return [event.obstacle.cause for event in ran.events(GangBlocked)]
+
+
+BASICS = [o.device_class(), o.claim_template(), o.topology()]
+
+
+def test_a_gang_of_512_with_a_claim_each_goes_whole_to_the_block_that_has_512_devices():
+    ran = run(BASICS, gpu_nodes(2, 4, 16), holder_on("b0-r2-n5"), o.job("train", 512, claim="gpu", within=o.BLOCK))
+    assert {node[:2] for node in ran.nodes("train")} == {"b1"}
+    assert list(devices_of(ran.pods("train")).values()) == [1] * 512
+    assert all(row["devices"][0]["pool"] == row["node"] for row in ran.pods("train"))
+
+
+def test_a_gang_of_512_takes_nothing_while_each_rack_is_one_device_short():
+    holders = [holder_on("b0-r0-n5"), o.deleted_at("30s", holder_on("b0-r1-n5"))]
+    train = o.job("train", 512, claim="gpu", within=o.RACK)
+    passing = o.at("1s", o.job("passing", 1022, claim="gpu", run_for="10s"))
+    ran = run(BASICS, gpu_nodes(1, 2, 64), holders, train, passing)
+    assert ran.started_at("passing") == 1
+    assert {(row["startedAt"], row["node"][:5]) for row in ran.pods("train")} == {(30, "b0-r1")}
+    assert len(devices_of(ran.pods("train"))) == 512
+
+
+def test_no_device_is_given_twice_when_many_claims_are_decided_at_once():
+    ran = run(BASICS, gpu_nodes(1, 1, 3), [o.pod(f"p{index}", claim="gpu") for index in range(30)])
+    assert list(devices_of(ran.pods()).values()) == [1] * 24
+
+
+def test_a_claim_for_one_device_too_many_is_refused_and_holds_up_nobody():
+    cluster = [o.node(), o.resource_slice(devices=23), o.claim_template("greedy", count=24)]
+    ran = run(BASICS, cluster, o.pod("greedy", claim="greedy"), o.pod("modest", claim="gpu"))
+    assert ran.states == {"greedy": "Pending", "modest": "Running"}
+    assert causes(ran) == ["devices"]
+
+
+def test_an_abandoned_gang_leaves_its_devices_to_the_next():
+    stages = o.stage("fits", 6, claim="gpu"), o.stage("does-not", 3, claim="gpu")
+    ran = run(BASICS, gpu_nodes(1, 1, 1), o.jobset("big", *stages), o.job("next", 8, claim="gpu"))
+    assert (ran.started_at("big"), ran.started_at("next")) == (None, 0)
+
+
+def test_a_selector_that_eats_memory_hurts_only_its_own_workload():
+    expression = "size(v) > 0"
+    for _ in range(26):
+        expression = f"cel.bind(v, v + v, {expression})"
+    hungry = o.claim_template("hungry", expression=f"cel.bind(v, device.driver, {expression})")
+    ran = run(BASICS, gpu_nodes(1, 1, 1), hungry, o.pod("hungry", claim="hungry"), o.pod("fine", claim="gpu"))
+    assert ran.state("fine") == "Running"
+    assert causes(ran) == ["selector"]
+
+
+def test_pods_that_name_one_claim_run_together_on_its_device():
+    named = [{"name": "gpu", "resourceClaimName": "shared"}]
+    ran = run(BASICS, gpu_nodes(1, 1, 2), o.resource_claim(), o.job("j", 3, claim="gpu", resourceClaims=named))
+    assert list(devices_of(ran.pods("j")).values()) == [3]
+
+
+def test_serial_stages_use_the_same_devices():
+    stages = o.stage("first", 8, claim="gpu"), o.stage("second", 8, claim="gpu", after={"first": "Complete"})
+    assert run(BASICS, gpu_nodes(1, 1, 1), o.jobset("js", *stages)).state("js") == "Completed"
