@@ -8,8 +8,16 @@ from berth.engine.verify.pods import Pods
 from berth.engine.verify.sequence import Sequence
 from berth.engine.verify.stages import Stages
 from berth.shared.events import Batch
+from berth.shared.log.reader import Reader
 
-__all__ = ["Report", "Violation", "verify"]
+__all__ = ["Report", "Violation", "verify", "verify_log"]
+
+
+def verify_log(log: Reader) -> Report:
+    """The hash chain first: the decisions of a log that was altered prove nothing."""
+    if faults := log.check():
+        return Report(violations=[Violation(None, "log", fault) for fault in faults])
+    return verify(log.batches())
 
 
 def verify(batches: Iterable[Batch]) -> Report:
@@ -24,5 +32,5 @@ def verify(batches: Iterable[Batch]) -> Report:
         report.events += len(batch.events)
     for auditor in auditors:
         auditor.catch_up(sequence.position)
-    report.violations.sort(key=lambda violation: violation.seq)
+    report.violations.sort(key=lambda violation: violation.seq or 0)
     return report

@@ -9,13 +9,15 @@ from msgspec import Struct
 from berth.shared.events import Batch, Event
 from berth.shared.events.base import Service
 
-Rule = Literal["log", "cost", "gang", "node", "room", "topology", "device", "quota", "preemption", "stage", "slot"]
+Rule = Literal[
+    "log", "cost", "gang", "node", "room", "affinity", "topology", "device", "quota", "preemption", "stage", "slot"
+]
 
 Fault = tuple[Rule, str]
 
 
 class Violation(Struct, frozen=True):
-    seq: int
+    seq: int | None  # Of the event at fault, unless the hash chain is broken.
     rule: Rule
     message: str
 

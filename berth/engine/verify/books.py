@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator
 
 from berth.engine.verify.auditor import Fault
 from berth.engine.verify.devices import Catalogue, are_compatible
-from berth.engine.verify.facts import Accounts, Objects
+from berth.engine.verify.facts import Accounts, Nodes
 from berth.engine.verify.gangs import Gang
 from berth.engine.verify.ledger import Account, Holder, Ledger, Slot
+from berth.engine.verify.neighbours import Neighbourhood, Resident
 from berth.engine.verify.quota import QuotaTree
 from berth.shared.events.devices import ClaimGrant
 from berth.shared.kube.dra import ResourceClaim
@@ -20,10 +21,11 @@ Runs = Iterable[tuple[str, Slot, int]]
 class Book:
     """The slots of some gangs, against what the facts allow."""
 
-    def __init__(self, nodes: Objects, accounts: Accounts, catalogue: Catalogue) -> None:
+    def __init__(self, nodes: Nodes, accounts: Accounts, catalogue: Catalogue) -> None:
         self.ledger = Ledger()
         self.gangs: set[Gang] = set()
-        self._nodes = nodes
+        self.neighbourhood = Neighbourhood(nodes, accounts)
+        self._nodes = nodes.objects
         self._accounts = accounts
         self._catalogue = catalogue
         self._tree = QuotaTree(accounts.objects, self.ledger)
@@ -42,7 +44,11 @@ class Book:
     def post(self, gang: Gang, runs: Runs, sign: int) -> list[Account]:
         if gang not in self.gangs:
             return []
-        return [account for name, slot, count in runs for account in self.ledger.book((gang, name), slot, sign * count)]
+        accounts = []
+        for name, slot, count in runs:
+            accounts += self.ledger.book((gang, name), slot, sign * count)
+            self.neighbourhood.book(Resident(gang, name), slot.node, sign * count)
+        return accounts
 
     def hold(self, key: Key, claim: ResourceClaim | None) -> None:
         """A claim that others allocated holds its devices for as long as it says so."""

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from berth.engine.verify.ledger import Account, Bearer, Holder
 from berth.engine.verify.overlap import can_overlap
+from berth.shared.cel import verdict
 from berth.shared.events.devices import ClaimGrant, CounterDraw, DeviceGrant
 from berth.shared.kube.dra import Device, ResourceClaim, ResourceSlice, ResourceSliceSpec
 from berth.shared.kube.nodes import Node, untolerated
@@ -45,6 +46,15 @@ class Catalogue:
     def __init__(self) -> None:
         self._pools: defaultdict[tuple[str, ...], Pool] = defaultdict(lambda: Pool({}))
         self._pool_of: dict[str, tuple[str, str]] = {}
+        self.refused: set[str] = set()  # CEL expressions that must never be run.
+
+    def device(self, grant: DeviceGrant) -> Device | None:
+        published = self._pools[grant.driver, grant.pool].devices.get(grant.device)
+        return published[0] if published else None
+
+    def selects(self, expression: str, grant: DeviceGrant) -> bool:
+        device = self.device(grant)
+        return bool(device and expression not in self.refused and verdict(expression, grant.driver, device) is True)
 
     def publish(self, name: str, resource_slice: ResourceSlice | None) -> None:
         if pool := self._pool_of.pop(name, None):

@@ -14,9 +14,9 @@ from berth.shared.events.orchestration import Shape, ShapeDefined, ShapeForgotte
 from berth.shared.flow import must_answer
 from berth.shared.kube import KINDS
 from berth.shared.kube.kueue import ClusterQueue, Cohort, LocalQueue, ResourceFlavor, Topology
-from berth.shared.kube.meta import Object, split_key
+from berth.shared.kube.meta import Labels, Object, split_key
 from berth.shared.kube.nodes import Node
-from berth.shared.kube.policies import LimitRange, RuntimeClass
+from berth.shared.kube.policies import LimitRange, Namespace, RuntimeClass
 from berth.shared.quantity import Amounts, spell
 
 Kind = TypeVar("Kind", bound=Object)
@@ -57,12 +57,26 @@ class Nodes(Auditor):
     def __init__(self, report: Report) -> None:
         super().__init__(report)
         self.objects = Objects(Node, Topology)
+        self._domains: dict[str, defaultdict[str | None, list[str]]] = {}  # By label key, then value.
+
+    def labels(self, name: str) -> Labels:
+        return (self.objects.get(Node, name) or Node()).metadata.labels
+
+    def around(self, name: str, key: str) -> list[str]:
+        """The nodes that share a node's value of a label, if it has one."""
+        if key not in self._domains:
+            self._domains[key] = defaultdict(list)
+            for node in self.objects.all(Node):
+                self._domains[key][node.metadata.labels.get(key)].append(node.metadata.name)
+        value = self.labels(name).get(key)
+        return [] if value is None else self._domains[key][value]
 
     def concerns(self, batch: Batch) -> bool:
         return must_answer(Service.INVENTORY, batch)
 
     def observe(self, event: Event) -> None:
-        self.objects.observe(event)
+        if self.objects.observe(event):
+            self._domains.clear()
 
     def judge(self, event: Event) -> None: ...
 
@@ -74,7 +88,7 @@ class Accounts(Auditor):
 
     def __init__(self, report: Report) -> None:
         super().__init__(report)
-        self.objects = Objects(LimitRange, RuntimeClass, ClusterQueue, LocalQueue, Cohort, ResourceFlavor)
+        self.objects = Objects(Namespace, LimitRange, RuntimeClass, ClusterQueue, LocalQueue, Cohort, ResourceFlavor)
         self.quota_changed_at = 0
         self.shapes: dict[ShapeId, Shape] = {}
         self._costs: dict[ShapeId, Amounts] = {}
@@ -82,12 +96,12 @@ class Accounts(Auditor):
     def cost(self, shape_id: ShapeId) -> Amounts:
         if shape_id not in self._costs:
             shape = self.shapes[shape_id]
-            limit_ranges = self.objects.all(LimitRange, shape.namespace)
+            limit_ranges = () if shape.admitted else self.objects.all(LimitRange, shape.namespace)
             self._costs[shape_id] = pod_cost(shape.spec, limit_ranges, self.runtime_class(shape))
         return self._costs[shape_id]
 
     def runtime_class(self, shape: Shape) -> RuntimeClass | None:
-        return self.objects.get(RuntimeClass, shape.spec.runtime_class_name)
+        return None if shape.admitted else self.objects.get(RuntimeClass, shape.spec.runtime_class_name)
 
     def observe(self, event: Event) -> None:
         if type(event) is ShapeDefined:

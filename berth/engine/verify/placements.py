@@ -4,10 +4,12 @@ from collections.abc import Iterable, Iterator
 
 from berth.engine.verify.auditor import Auditor, Fault, Report
 from berth.engine.verify.books import Book
+from berth.engine.verify.claims import claim_faults
 from berth.engine.verify.devices import Catalogue
 from berth.engine.verify.facts import Accounts, Nodes, Objects
 from berth.engine.verify.gangs import Gang
 from berth.engine.verify.ledger import Slot
+from berth.engine.verify.neighbours import Resident
 from berth.engine.verify.sites import Site, Spots, domain_faults
 from berth.engine.verify.terms import price_faults, queue_faults, shape_faults
 from berth.shared.config import Config
@@ -15,10 +17,11 @@ from berth.shared.events import Batch, Event
 from berth.shared.events.accounting import SlotRepriced
 from berth.shared.events.allocation import GangEvicted, GangPlaced, GangReserved, ReservationDropped, SlotsMoved
 from berth.shared.events.base import GangId, Service
+from berth.shared.events.devices import ClaimGrant
 from berth.shared.events.edge import GangVacated, SlotsVacated
-from berth.shared.events.facts import ConfigChanged, EdgeLost, EdgeSynced, ObjectApplied, ObjectDeleted
+from berth.shared.events.facts import ConfigChanged, EdgeLost, EdgeSynced, ObjectApplied, ObjectDeleted, SelectorRefused
 from berth.shared.events.orchestration import GangRequested, GangWithdrawn
-from berth.shared.kube.dra import ResourceClaim, ResourceSlice
+from berth.shared.kube.dra import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from berth.shared.kube.meta import Key
 from berth.shared.kube.nodes import Node
 from berth.shared.kube.policies import PersistentVolume, PersistentVolumeClaim
@@ -33,15 +36,17 @@ class Placements(Auditor):
         super().__init__(report)
         self._nodes = Nodes(report)
         self._accounts = Accounts(report)
-        self._objects = Objects(ResourceSlice, ResourceClaim, PersistentVolume, PersistentVolumeClaim)
+        self._objects = Objects(
+            DeviceClass, ResourceSlice, ResourceClaim, ResourceClaimTemplate, PersistentVolume, PersistentVolumeClaim
+        )
         self._catalogue = Catalogue()
         self._config = Config()
         self._synced = False
         self._gangs: dict[GangId, Gang] = {}
         self._changed_claims: dict[Key, ResourceClaim | None] = {}
         # What is on the nodes, and what will be once the gangs that reservations wait for have made way.
-        self._now = Book(self._nodes.objects, self._accounts, self._catalogue)
-        self._later = Book(self._nodes.objects, self._accounts, self._catalogue)
+        self._now = Book(self._nodes, self._accounts, self._catalogue)
+        self._later = Book(self._nodes, self._accounts, self._catalogue)
 
     def see(self, batch: Batch) -> None:
         self._nodes.hear(batch)
@@ -75,6 +80,8 @@ class Placements(Auditor):
                     quota = {key: min(each, event.requests.get(key[-1], each)) for key, each in slot.quota.items()}
                     resized = slot._replace(requests=event.requests, quota=quota)
                     self._replace(self._gangs[name], event.pod_set, {event.rank: resized})
+            case SelectorRefused():
+                self._catalogue.refused.add(event.expression)
             case ConfigChanged():
                 self._config = event.config
             case EdgeSynced() | EdgeLost():
@@ -106,7 +113,7 @@ class Placements(Auditor):
             return
         promised = gang.reserved and type(event) is GangPlaced and gang.is_charged_as(event.pod_sets)
         self._strike(gang)
-        gang.take(event.pod_sets, event.queue)
+        gang.take(event.pod_sets, event.queue, self._accounts.shapes)
         malformed = list(shape_faults(gang, self._accounts))
         yield from malformed
         if isinstance(event, GangReserved):
@@ -167,19 +174,28 @@ class Placements(Auditor):
 
     def _site_faults(self, gang: Gang, runs: Runs, new: Spots, staying: Spots) -> Iterator[Fault]:
         for site, nodes in new:
-            for name in dict.fromkeys(nodes.values()):
+            names = dict.fromkeys(nodes.values())
+            for name in names:
                 if refusal := site.refusal(name):
                     yield "node", f"{site.name} is on node {name}, which {refusal}"
+            neighbourhood = (self._later if gang.reserved else self._now).neighbourhood
+            yield from (("affinity", each) for each in neighbourhood.faults(Resident(gang, site.name), site, names))
         yield from domain_faults(new, staying)
-        for _, slot, _ in runs:
+        for pod_set, slot, _ in runs:
             for claim in slot.devices:
-                node = self._nodes.objects.get(Node, slot.node) or Node()
-                if claim.nodes and not claim.nodes.matches(slot.node, node.metadata.labels):
-                    yield "device", f"the devices of claim {claim.claim} cannot be reached from node {slot.node}"
-                # A claim that others hold already keeps what it was given, whatever has been republished.
-                if not (claim.shared and self._later.ledger.claim_is_older(gang, claim.shared)):
-                    faults = (self._catalogue.grant_fault(grant, node) for grant in claim.devices)
-                    yield from (("device", fault) for fault in faults if fault)
+                yield from (("device", each) for each in self._claim_faults(gang, pod_set, claim, slot.node))
+
+    def _claim_faults(self, gang: Gang, pod_set: str, claim: ClaimGrant, node_name: str) -> Iterator[str]:
+        node = self._nodes.objects.get(Node, node_name) or Node()
+        if claim.nodes and not claim.nodes.matches(node_name, node.metadata.labels):
+            yield f"the devices of claim {claim.claim} cannot be reached from node {node_name}"
+        # A claim that others hold already keeps what it was given, whatever has been republished.
+        if claim.shared and any(book.ledger.claim_is_older(gang, claim.shared) for book in (self._now, self._later)):
+            return
+        yield from filter(None, (self._catalogue.grant_fault(grant, node) for grant in claim.devices))
+        for source in gang.pod_sets[pod_set].claims:
+            if source.name == claim.claim:
+                yield from claim_faults(claim, source, gang.namespace, self._objects, self._catalogue)
 
     def _spots(self, gang: Gang, *, whole: bool = False) -> Spots:
         """With `whole`, only for the domain of each whole pod set: another gang's ranks count from 0 too."""

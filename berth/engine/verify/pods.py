@@ -74,8 +74,8 @@ class Pods(Auditor):
             if (earlier := self._slots(event.gang, name)) and earlier.running:
                 yield f"pods of {event.pod_set} start while those of {name}, whose room they share, still run"
         workload = workload_of(event.gang)
-        has_stages = workload.startswith("JobSet/") and not slots.pod_set.pods
-        if has_stages and event.pod_set not in self._started.get(workload, ()):
+        has_stages = workload.startswith("JobSet/") and not slots.pod_set.nodes
+        if has_stages and slots.pod_set.stage not in self._started.get(workload, ()):
             yield f"pods of {event.pod_set} start before their stage"
 
 

@@ -10,6 +10,7 @@ from berth.engine.verify.gangs import Gang
 from berth.shared.events.orchestration import PodSet, TopologyRequest
 from berth.shared.kube.kueue import ResourceFlavor, Topology
 from berth.shared.kube.nodes import Node, Taint, untolerated
+from berth.shared.kube.pods import SpreadConstraint
 from berth.shared.kube.policies import PersistentVolume, PersistentVolumeClaim, RuntimeClass
 
 _CORDONED = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
@@ -31,18 +32,18 @@ class Site:
         topology = next(filter(None, topologies), None)
 
         self.name = pod_set.name
-        self._widths = pod_set.widths
+        self._pod_set = pod_set
         self._request = shape.topology or TopologyRequest()
+        self.exclusive = self._request.exclusive
         self._nodes = nodes
         self._levels = tuple(level.node_label for level in topology.spec.levels) if topology else placement.levels
         self._tolerations = (*shape.spec.tolerations, *runtime.tolerations, *chain(*(f.tolerations for f in flavors)))
         self._flavor_taints = tuple(chain(*(flavor.node_taints for flavor in flavors)))
         self._labels = [shape.spec.node_selector, runtime.node_selector, *(flavor.node_labels for flavor in flavors)]
-        self._selectors = [shape.spec.affinity.node_affinity.required]
-        for name in pod_set.volumes:
-            claim = volumes.get(PersistentVolumeClaim, name, gang.namespace)
-            if claim and (volume := volumes.get(PersistentVolume, claim.spec.volume_name)):
-                self._selectors.append(volume.spec.node_affinity.required)
+        self._affinity = shape.spec.affinity.node_affinity.required
+        claims = (volumes.get(PersistentVolumeClaim, name, gang.namespace) for name in pod_set.volumes)
+        bound = (volumes.get(PersistentVolume, claim.spec.volume_name) for claim in claims if claim)
+        self._volumes = [volume for volume in bound if volume]
 
     def refusal(self, name: str) -> str:
         """Why the pods may not use a node."""
@@ -52,11 +53,24 @@ class Site:
         conditions = [_CORDONED] * node.spec.unschedulable + [_NOT_READY] * (not node.ready)
         if taint := untolerated((*node.spec.taints, *self._flavor_taints, *conditions), self._tolerations):
             return f"has the taint {taint}"
+        for volume in self._volumes:
+            if (reach := volume.spec.node_affinity.required) and not reach.matches(name, node.metadata.labels):
+                return f"cannot reach the volume {volume.metadata.name}"
+        return self._mismatch(node)
+
+    def spreads_over(self, node: Node, constraint: SpreadConstraint) -> bool:
+        """Whether the node counts when the skew is taken."""
+        return not (
+            (constraint.node_affinity_policy == "Honor" and self._mismatch(node))
+            or (constraint.node_taints_policy == "Honor" and untolerated(node.spec.taints, self._tolerations))
+        )
+
+    def _mismatch(self, node: Node) -> str:
         for key, value in chain(*(labels.items() for labels in self._labels)):
             if node.metadata.labels.get(key) != value:
                 return f"lacks the label {key}={value}"
-        if not all(selector.matches(name, node.metadata.labels) for selector in self._selectors if selector):
-            return "is outside the node affinity of the pod or of its volume"
+        if self._affinity and not self._affinity.matches(node.metadata.name, node.metadata.labels):
+            return "is outside its node affinity"
         return ""
 
     def domain(self, name: str, level: str) -> Domain:
@@ -75,7 +89,7 @@ class Site:
             for rank, node in nodes.items():
                 parts[f"slice {rank // request.slice_size} of {name}", request.slice_level].add(node)
         if request.exclusive:
-            jobs = chain(*(repeat(index, width) for index, width in enumerate(self._widths)))
+            jobs = chain(*(repeat(index, width) for index, width in enumerate(self._pod_set.widths)))
             for rank, job in enumerate(jobs):
                 if rank in nodes:
                     parts[f"job {job} of {name}", request.exclusive].add(nodes[rank])
