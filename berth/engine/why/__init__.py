@@ -1,0 +1,151 @@
+"""Why a workload waits, from the code that decides, and what has happened to it, from the log."""
+
+from collections.abc import Iterator
+from heapq import merge
+from itertools import takewhile
+from operator import attrgetter
+
+from berth.engine.why.story import Step, Story, Wait
+from berth.services.allocation import Allocation
+from berth.shared.client.rows import Row
+from berth.shared.clock import SECOND, Instant, spell_duration
+from berth.shared.edge.jobs import POD_GROUP_LABEL, controller_of
+from berth.shared.errors import BadInput, NotFound
+from berth.shared.events.facts import ObjectApplied
+from berth.shared.events.orchestration import POD_GROUP, WorkloadState
+from berth.shared.explanation import Explanation, Remedy
+from berth.shared.kube.meta import Key, key_of, split_key
+from berth.shared.log.query import Query
+from berth.shared.log.reader import Reader
+from berth.shared.log.records import Entry
+from berth.shared.wording import counted, listed, titled
+
+__all__ = ["Answer", "why"]
+
+_WORKLOAD_KINDS = ("JobSet", "Job", "Pod")
+_FIRST_STEPS, _LAST_STEPS = 20, 80
+
+
+class Answer(Row, frozen=True):
+    """Times are seconds from the log's start."""
+
+    kind: str
+    namespace: str
+    name: str
+    time: float
+    state: WorkloadState
+    summary: str  # The whole answer, in a sentence or two.
+    cause: str | None  # The kind of obstacle that binds, if any does.
+    never: bool  # It would not start even if everything else ended.
+    queue: str | None
+    ahead: int  # Gangs before it in that queue.
+    holders: tuple[Key, ...]  # Workloads that hold what it needs.
+    remedy: Remedy | None
+    dependencies: list[str]  # A sentence for each that a stage still waits for.
+    waits: list[Wait]
+    nodes: list[str]  # Where its pods have run.
+    story: list[Step]
+
+
+def why(log: Reader, key: Key, at: int | None = None, now: Instant | None = None) -> Answer:
+    """As of a seq, or of the end. `now` may be later than that event. Raises NotFound and BadInput."""
+    if split_key(key).kind not in _WORKLOAD_KINDS:
+        raise BadInput(f"{titled(key)} is not a workload: name a JobSet, a Job or a Pod")
+    last = log.head() if at is None else next((record.head for record in log.records(max(at - 1, 0), at)), None)
+    seq = last.seq if last else 0
+    story = _story(log, key, seq)
+    if story.status is None or last is None:
+        owner = controller_of(story.object)[0] if story.object else ""
+        if owner.partition("/")[0] in _WORKLOAD_KINDS[: _WORKLOAD_KINDS.index(split_key(key).kind)]:
+            return why(log, owner, at, now)
+        raise NotFound(f"{titled(key)} is not a workload in this log{'' if at is None else ' at that moment'}")
+    now = max(last.time, now or 0)
+    story.pass_time(now)
+    explanation = _explanation(log, story, seq, now)
+    obstacle = explanation.obstacle
+    state = "Rejected" if obstacle and obstacle.cause == "rejected" else story.status.state
+    return Answer(
+        *split_key(key),
+        time=(now - log.start_time()) / SECOND,
+        state=state,
+        summary=" ".join(_summary(story, state, story.status.reason, explanation)),
+        cause=obstacle and obstacle.cause,
+        never=explanation.never,
+        queue=explanation.queue or story.queue or None,
+        ahead=explanation.ahead,
+        holders=explanation.holders,
+        remedy=explanation.remedy,
+        dependencies=list(story.unmet_dependencies()) if state == "Running" else [],
+        waits=story.waits,
+        nodes=list(story.nodes),
+        story=_abridged(story.steps),
+    )
+
+
+def _story(log: Reader, key: Key, seq: int) -> Story:
+    """Of the latest object with that name."""
+    start = log.start_time()
+    story = Story(key, start)
+    for entry in _entries(log, key, seq):
+        if story.is_replaced_by(entry.event):
+            story = Story(key, start)
+        story.hear(entry)
+    return story
+
+
+def _entries(log: Reader, key: Key, seq: int) -> Iterator[Entry]:
+    """A Pod's include those of its pod group, in whose name its gangs are."""
+
+    def about(subject: Key) -> Iterator[Entry]:
+        return takewhile(lambda entry: entry.seq <= seq, log.events(Query(key=subject)))
+
+    kind, namespace, _ = split_key(key)
+    own = list(about(key))
+    copies = (entry.event.object for entry in own if type(entry.event) is ObjectApplied and kind == "Pod")
+    groups = {copy.metadata.labels.get(POD_GROUP_LABEL, "") for copy in copies} - {""}
+    return merge(own, *(about(key_of(POD_GROUP, namespace, group)) for group in groups), key=attrgetter("seq"))
+
+
+def _explanation(log: Reader, story: Story, seq: int, now: Instant) -> Explanation:
+    """Of the oldest of its gangs that has an obstacle."""
+    if story.waiting:
+        allocation = log.state(Allocation, seq)
+        for gang in allocation.waiting_gangs(story.key):
+            if (explanation := allocation.explain(gang, now)).obstacle:
+                return explanation
+    return Explanation(None)
+
+
+def _summary(story: Story, state: WorkloadState, reason: str, explanation: Explanation) -> Iterator[str]:
+    if obstacle := explanation.obstacle:
+        subject = "Part of it" if state == "Running" else "It"
+        verdict = "cannot start on this cluster as it is" if explanation.never else "cannot start yet"
+        yield f"{subject} {'is rejected' if state == 'Rejected' else verdict}: {obstacle.message}."
+    elif state == "Pending" and story.waiting:
+        yield "Nothing holds it up: it is about to be placed."
+    elif reason and state != "Running":
+        yield f"{reason[0].upper()}{reason[1:]}."
+    yield from _past(story, state)
+
+
+def _past(story: Story, state: WorkloadState) -> Iterator[str]:
+    waited, ran = story.spent["Pending"], story.spent["Running"]
+    if waited:
+        mostly = f", longest for this: {story.waits[0].message}" if story.waits and not story.waiting else ""
+        yield f"It {'has waited' if state == 'Pending' else 'waited'} {spell_duration(waited)}{mostly}."
+    elif story.nodes:
+        yield "It started at once."
+    if story.nodes:
+        yield f"It {'has run' if state == 'Running' else 'ran'} for {spell_duration(ran)} on {listed(story.nodes)}."
+    if len(story.evictions) == 1:
+        yield f"It was evicted once: {story.evictions[0]}."
+    elif story.evictions:
+        yield f"It was evicted {len(story.evictions)} times, most recently: {story.evictions[-1]}."
+
+
+def _abridged(steps: list[Step]) -> list[Step]:
+    skipped = steps[_FIRST_STEPS:-_LAST_STEPS]
+    if len(skipped) < 2:
+        return steps
+    gap = Step(skipped[0].seq, skipped[0].time, f"... {counted(len(skipped), 'more step')}, which `berth log` has")
+    return [*steps[:_FIRST_STEPS], gap, *steps[-_LAST_STEPS:]]

@@ -1,0 +1,46 @@
+"""Whatever the cluster and the work, a run settles and verifies. BERTH_SEEDS=2000 searches further."""
+
+import os
+
+import pytest
+
+from berth.engine.verify import verify
+from berth.shared.events.allocation import GangBlocked, GangEvicted, GangReserved, SlotsMoved
+from berth.shared.events.orchestration import JobSetRestarted
+from tests.support.random_cluster import FEATURES, random_cluster
+from tests.support.run import run
+
+SEEDS = range(int(os.environ.get("BERTH_SEEDS", 60)))
+
+
+def assert_sound(result):
+    assert verify(result.batches).violations == []
+    assert [pod["name"] for pod in result.pods(phase="Running")] == []
+    assert [gang for gang, known in result.view.gangs.items() if known.slots is not None] == []
+    # Nothing sleeps through a change that would let it start.
+    allocation = result.machines.allocation
+    for workload in result.view.workloads:
+        for gang in allocation.waiting_gangs(workload):
+            assert allocation.explain(gang, result.simulation.now).obstacle, f"{gang} could start"
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_some_features(seed):
+    assert_sound(run(random_cluster(seed)))
+
+
+@pytest.mark.parametrize("seed", SEEDS[::4])
+def test_all_features_on_a_crowded_cluster(seed):
+    assert_sound(run(random_cluster(seed, FEATURES, workloads=30)))
+
+
+def test_the_clusters_reach_what_is_hard():
+    events = [event for seed in range(12) for event in run(random_cluster(seed, FEATURES, workloads=30)).events()]
+    assert {GangEvicted, GangReserved, SlotsMoved, JobSetRestarted} <= set(map(type, events))
+    causes = {event.obstacle.cause for event in events if isinstance(event, GangBlocked)}
+    assert {"order", "quota", "room", "affinity", "topology", "devices"} <= causes
+
+
+def test_a_seed_gives_one_run():
+    first, second = (run(random_cluster(7, FEATURES)) for _ in range(2))
+    assert first.batches == second.batches
