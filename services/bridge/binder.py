@@ -1,0 +1,126 @@
+"""The writes that put a pod on its node, and take it off again."""
+
+from functools import partial
+from uuid import uuid4
+
+from berth.services.bridge.api.client import MERGE, Api, ApiError
+from berth.services.bridge.api.resources import PODS, VOLUME_CLAIMS
+from berth.services.bridge.chores import Chore, Chores, NotYet
+from berth.services.bridge.claims import FENCE, ClaimWriter
+from berth.services.bridge.live import LivePod, Plan
+from berth.services.bridge.mirror import Mirror
+from berth.shared.edge.slots import Share
+from berth.shared.events.devices import SlotDevices
+from berth.shared.kube.kueue import ResourceFlavor
+from berth.shared.kube.meta import Key
+from berth.shared.kube.nodes import Node, Taint, Toleration, untolerated
+from berth.shared.kube.policies import PersistentVolumeClaim, StorageClass
+
+SELECTED_NODE = "volume.kubernetes.io/selected-node"
+
+_CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
+_NOT_READY = Taint("node.kubernetes.io/not-ready", effect="NoSchedule")
+
+
+class Binder:
+    def __init__(self, api: Api, mirror: Mirror, writes: Chores, evictions: Chores) -> None:
+        self._api, self._mirror, self._writes, self._evictions = api, mirror, writes, evictions
+        self._claims = ClaimWriter(api, mirror)
+
+    def objection(self, pod: LivePod, share: Share, name: str) -> str:
+        """Why the pod can no longer go to the node that was chosen for it."""
+        node = self._mirror.find(Node, name)
+        if node is None:
+            return f"node {name} is gone"
+        taints = (*node.spec.taints, *[_CORDON] * node.spec.unschedulable, *[_NOT_READY] * (not node.ready))
+        taint = taints and untolerated(taints, (*pod.whole.spec.tolerations, *self._flavors_tolerations(share)))
+        return f"node {name} has the taint {taint}" if taint else ""
+
+    def bind(self, pod: LivePod, plan: Plan, devices: SlotDevices) -> None:
+        self._writes.add(Chore(pod.uid, plan.share.workload, partial(self._bind, pod, plan, devices), 0))
+
+    def fence(self, pod: LivePod, workload: Key) -> None:
+        self._writes.add(Chore(pod.uid, workload, partial(self._fence, pod), 0))
+
+    def evict(self, pod: LivePod, workload: Key) -> None:
+        self._evictions.add(Chore(pod.uid, workload, partial(self._evict, pod)))
+
+    async def _bind(self, pod: LivePod, plan: Plan, devices: SlotDevices) -> None:
+        if pod.plan is not plan or plan.share.dismissed:
+            return
+        pod.writing = True
+        try:
+            await self._bind_prepared(pod, plan, devices)
+        except NotYet as reason:
+            pod.trouble = str(reason)
+            raise
+        except ApiError as error:
+            pod.trouble = str(error)
+            pod.refusals += error.refused
+            pod.doubtful = not (error.refused or error.stale)
+            raise
+        finally:
+            pod.writing = False
+
+    async def _bind_prepared(self, pod: LivePod, plan: Plan, devices: SlotDevices) -> None:
+        cost = pod.cost
+        if pod.whole.spec.volumes or pod.ephemeral:
+            await self._select_node(pod, plan.node)
+        if devices:
+            await self._claims.grant(pod, devices)
+        if plan.share.placement.charges:
+            await self._tolerate(pod, plan)
+        if plan.share.dismissed or pod.cost != cost:
+            return
+        binding = {"metadata": {"name": pod.name, **pod.preconditions}, "target": {"kind": "Node", "name": plan.node}}
+        await self._api.call("POST", _path(pod, "/binding"), binding)
+        pod.node = plan.node
+
+    async def _select_node(self, pod: LivePod, node: str) -> None:
+        """As with kube-scheduler, the pod is bound once its volumes are."""
+        sources = (each.persistent_volume_claim for each in pod.whole.spec.volumes)
+        unbound = []
+        for name in (*(each.claim_name for each in sources if each), *pod.ephemeral):
+            claim = self._mirror.find(PersistentVolumeClaim, name, pod.namespace)
+            if claim and claim.spec.volume_name:
+                continue
+            unbound.append(name)
+            storage = claim and self._mirror.find(StorageClass, claim.spec.storage_class_name or "")
+            waits_for_us = storage and storage.volume_binding_mode == "WaitForFirstConsumer"
+            if claim and waits_for_us and SELECTED_NODE not in claim.metadata.annotations:
+                change = {"metadata": {"uid": claim.metadata.uid, "annotations": {SELECTED_NODE: node}}}
+                await self._api.call("PATCH", VOLUME_CLAIMS.path("", pod.namespace, name), change, MERGE)
+        if unbound:
+            raise NotYet(f"PersistentVolumeClaim {', '.join(unbound)} has no volume yet")
+
+    async def _tolerate(self, pod: LivePod, plan: Plan) -> None:
+        """A kubelet minds only NoExecute taints, so a flavor's tolerations are written only for those."""
+        node, own = self._mirror.find(Node, plan.node), pod.whole.spec.tolerations
+        if node and untolerated((each for each in node.spec.taints if each.effect == "NoExecute"), own):
+            tolerations = list(dict.fromkeys((*own, *self._flavors_tolerations(plan.share))))
+            await self._patch(pod, {"metadata": pod.preconditions, "spec": {"tolerations": tolerations}})
+
+    def _flavors_tolerations(self, share: Share) -> list[Toleration]:
+        flavors = (self._mirror.find(ResourceFlavor, each.flavor) for each in share.placement.charges)
+        return [toleration for flavor in flavors if flavor for toleration in flavor.spec.tolerations]
+
+    async def _fence(self, pod: LivePod) -> None:
+        """Every binding names the version of its pod, so a new version voids those that are still on their way."""
+        if pod.doubtful and not pod.node and self._mirror.pods.get(pod.key) is pod:
+            fence = uuid4().hex
+            await self._patch(pod, {"metadata": {**pod.preconditions, "annotations": {FENCE: fence}}})
+            await self._claims.take_back(pod, fence)
+        pod.doubtful = False
+
+    async def _patch(self, pod: LivePod, change: object) -> None:
+        self._mirror.pods.refresh(pod, await self._api.call("PATCH", _path(pod), change, MERGE))
+
+    async def _evict(self, pod: LivePod) -> None:
+        if not (pod.deleting or pod.ended):
+            options = {"preconditions": {"uid": pod.uid}}
+            eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name}}
+            await self._api.call("POST", _path(pod, "/eviction"), eviction | {"deleteOptions": options})
+
+
+def _path(pod: LivePod, subresource: str = "") -> str:
+    return PODS.path("", pod.namespace, pod.name) + subresource
