@@ -12,7 +12,7 @@ from berth.services.allocation.devices import Devices
 from berth.services.allocation.eligibility import Eligibility, Whereabouts
 from berth.services.allocation.fits import Fits
 from berth.services.allocation.neighbours import Neighbours
-from berth.services.allocation.nodes import Nodes
+from berth.services.allocation.nodes import NOWHERE, Nodes
 from berth.services.allocation.packing import Packing
 from berth.services.allocation.quota import Quotas
 from berth.services.allocation.room import Room
@@ -60,6 +60,10 @@ class Cluster:
         self.nodes.put(name, node)
         self.forget()
 
+    def shrinks(self, node: NodeCached) -> bool:
+        before = self.nodes.facts[self.nodes.index.get(node.node, NOWHERE)]
+        return bool(before and any(node.allocatable.get(key, 0) < was for key, was in before.allocatable.items()))
+
     def forget(self) -> None:
         """Drops all that was derived from the nodes as they were."""
         self._trees.clear()
@@ -71,7 +75,7 @@ class Cluster:
         return self._trees.fetch(levels, lambda _: Tree(self.nodes, levels))
 
     def need(self, where: Whereabouts, footprint: Amounts, optional: frozenset[str]) -> Need:
-        key = where, optional, *footprint.items()
+        key = where, optional, tuple(footprint.items())
         return self._needs.fetch(key, lambda _: Need(where, self.eligibility.of(where), footprint, optional))
 
     def hold(self, booking: Booking) -> None:
@@ -96,7 +100,7 @@ class Cluster:
 
     def is_overbooked(self, name: str) -> bool:
         """A resource that a node does not list at all may be one that devices stand in for."""
-        node = self.nodes.index.get(name, 0)
+        node = self.nodes.index.get(name, NOWHERE)
         facts = self.nodes.facts[node]
         return bool(facts and any(self.room.row(resource).free[node] < 0 for resource in facts.allocatable))
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from berth.services.allocation.arrays import Counts
+from berth.services.allocation.arrays import Counts, Mask
 from berth.services.allocation.asks import Ask
 from berth.services.allocation.bookings import overlap
 from berth.services.allocation.room import Room
@@ -51,7 +51,7 @@ class Sharing:
 
     def solve(self) -> list[Counts] | None:
         """For each set, how many of its pods each node takes. Raises OutOfSteps."""
-        useful = self._copies.any(axis=1)
+        useful = self._copies.sum(axis=1) > 0
         if not self._enough_in_all(useful):
             return None
         loose = np.flatnonzero(useful & (self._tree.place < 0) if self._tree else useful).tolist()
@@ -73,7 +73,7 @@ class Sharing:
     def _amounts(self, resource: str) -> list[int]:
         return [0 if resource in ask.need.optional else ask.need.footprint.get(resource, 0) for ask in self._asks]
 
-    def _enough_in_all(self, useful: np.ndarray) -> bool:
+    def _enough_in_all(self, useful: Mask) -> bool:
         for resource in self._resources:
             free, amounts = sum(np.maximum(self._room.row(resource).free[useful], 0).tolist()), self._amounts(resource)
             if any(sum(amounts[index] * self._goal[index] for index in group) > free for group in self._concurrent):

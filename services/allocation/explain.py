@@ -129,11 +129,9 @@ def _rehearsed(ledger: Ledger, gang: Gang, holders: list[Gang], blockers: list[G
 
 
 def _ahead(ledger: Ledger, gang: Gang) -> list[Gang]:
-    def place(each: Gang) -> object:
-        return not each.heir, -each.standing.priority, turn(each)
-
     lines = ledger.backlog.by_queue.get(gang.standing.queue, {}).values() if gang.standing.queue else ()
-    in_order = sorted({gang, *(each for line in lines for each in line.gangs)}, key=place)  # type: ignore[arg-type]
+    waiting = {gang, *(each for line in lines for each in line.gangs)}
+    in_order = sorted(waiting, key=lambda each: (not each.heir, -each.standing.priority, turn(each)))
     return in_order[: in_order.index(gang)]
 
 

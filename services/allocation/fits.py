@@ -70,7 +70,7 @@ class Fits:
 
     def _limit_by_devices(self, fit: Fit, demand: Demand, most: int, nodes: Indexes, copies: Counts) -> Scores:
         """Lowers `copies`, and returns the cost in devices on each node that keeps some."""
-        names, costs, hard = self._nodes.names, [], set()
+        names, costs, hard = self._nodes.names, [], set[int]()
         for node in nodes.tolist() if fit.troubles else ():
             fit.troubles.pop(node, None)
         for at in np.flatnonzero(copies).tolist():

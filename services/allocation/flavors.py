@@ -9,6 +9,7 @@ from berth.services.allocation.cluster import Cluster
 from berth.services.allocation.devices import Demand
 from berth.services.allocation.eligibility import Whereabouts
 from berth.services.allocation.gangs import Gang
+from berth.services.allocation.nodes import NOWHERE
 from berth.services.allocation.room import SLOTS
 from berth.services.allocation.shapes import PricedShape
 from berth.services.allocation.volumes import Reach
@@ -95,7 +96,7 @@ def charges_on(
     cluster: Cluster, shape: PricedShape, demand: Demand | None, queue: QueueChecked, node: str
 ) -> tuple[Charge, ...]:
     """For a pod that is bound already: the first flavors that its node belongs to, or else the first."""
-    facts = cluster.nodes.facts[cluster.nodes.index.get(node, 0)]
+    facts = cluster.nodes.facts[cluster.nodes.index.get(node, NOWHERE)]
     labels, countable = facts.labels if facts else {}, _countable(cluster, shape, demand, queue)
     charges = []
     for group in queue.groups:

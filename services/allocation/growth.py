@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from berth.services.allocation.asks import Ask
 from berth.services.allocation.cluster import Cluster
 from berth.services.allocation.gangs import Gang
 from berth.services.allocation.placer import Placer
@@ -33,12 +34,9 @@ def more_room(cluster: Cluster, planner: Planner) -> Remedy | None:
     groups = planner.options()
     for asks, usage in () if isinstance(groups, Obstacle) else planner.choices(groups):
         ask, need = asks[0], asks[0].need
-        special = ask.demand or ask.shape.minds_neighbours or cluster.neighbours.repellers or ask.topology.slice_level
-        special = special or ask.within is not None or any(key.startswith(HOST_PORT) for key in need.footprint)
         if (
             len(asks) > 1
-            or special
-            or not need.eligible.mask.any()
+            or not _needs_only_room(cluster, ask)
             or (planner.account and planner.account.shortfall(usage))
         ):
             continue
@@ -56,6 +54,14 @@ def more_room(cluster: Cluster, planner: Planner) -> Remedy | None:
         name = cluster.nodes.names[node]
         return Remedy(f"it would fit if node {name} had {_spelt(lacks[node])} more", nodes={name: lacks[node]})
     return None
+
+
+def _needs_only_room(cluster: Cluster, ask: Ask) -> bool:
+    minds_others = ask.shape.minds_neighbours or cluster.neighbours.repellers or ask.within is not None
+    has_ports = any(resource.startswith(HOST_PORT) for resource in ask.need.footprint)
+    return bool(ask.need.eligible.mask.any()) and not (
+        minds_others or has_ports or ask.demand or ask.topology.slice_level
+    )
 
 
 def _lacking(cluster: Cluster, footprint: Amounts, node: int, pods: int) -> Amounts:

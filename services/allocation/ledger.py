@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import islice, takewhile
 
 import numpy as np
 from msgspec import structs
@@ -26,8 +27,9 @@ class Ledger:
         self.draining: dict[Gang, None] = {}
 
     def let_through(self, horizon: float) -> None:
-        through = [gang for gang in self.arriving if gang.asked_at < horizon]
-        self.arriving = {gang: None for gang in self.arriving if gang.asked_at >= horizon} if through else self.arriving
+        through = list(takewhile(lambda gang: gang.asked_at < horizon, self.arriving))
+        if through:
+            self.arriving = dict.fromkeys(islice(self.arriving, len(through), None))
         for gang in through:
             if gang.pinned:
                 self.bound[gang] = None

@@ -103,7 +103,7 @@ class Allocation(Machine):
             case ShapePriced():
                 pass
             case _:
-                if isinstance(event, NodeCached) and event.node in ledger.cluster.nodes.index:
+                if isinstance(event, NodeCached) and ledger.cluster.shrinks(event):
                     self._suspects.add(event.node, self.position)
                 world.apply(ledger, event, self.time)
 
@@ -118,11 +118,9 @@ class Allocation(Machine):
         if not self._is_open or not (has_upkeep or ledger.parking):
             return []
         with cluster.trial():
-            events = [*self._place_bound(), *self._drain()] if has_upkeep else []
-            changes = [*self._check_room(), *self._repair()] if has_upkeep and not events else []
-            # What these change is not yet on the gangs' records, which a round goes by.
-            if changes or any(isinstance(event, GangEvicted | ReservationDropped) for event in events):
-                return events + changes
+            events = list(self._place_bound())
+            if has_upkeep and (changes := [*self._check_room(), *self._repair(), *self._drain()]):
+                return events + changes  # These are not yet on the gangs' records, which a round goes by.
             if ledger.parking and not any(gang.heir for gang in ledger.arriving):
                 events += Round(cluster, ledger.gangs, ledger.backlog, ledger.parking).run()
             return events
@@ -197,8 +195,8 @@ class Allocation(Machine):
             yield placed
 
     def _drain(self) -> Iterator[Event]:
-        for gang in self._ledger.draining:
-            yield (GangEvicted if gang.waits_for is None else ReservationDropped)(gang.id, gang.standing.hold)
+        """A reservation of such a gang is dropped when it comes due."""
+        return (GangEvicted(gang.id, gang.standing.hold) for gang in self._ledger.draining if gang.waits_for is None)
 
     def _check_room(self) -> Iterator[Event]:
         """Reservations overlap the gangs that they wait for, so they are lifted meanwhile, and put back in order."""

@@ -1,7 +1,7 @@
 """The nodes as columns of interned values, so that a selector is a few vector operations."""
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -26,7 +26,7 @@ class Column(Generic[Value]):
         self.codes: Indexes = np.fromiter(map(self.encode, facts), np.int64, len(facts))
 
     def encode(self, node: NodeCached | None) -> int:
-        return self.code_of.setdefault(node and self._read(node), len(self.code_of))
+        return self.code_of.setdefault(self._read(node) if node else None, len(self.code_of))
 
     def where(self, test: Callable[[Value | None], bool]) -> Mask:
         return np.fromiter(map(test, self.code_of), np.bool_, len(self.code_of))[self.codes]
@@ -69,7 +69,7 @@ class Nodes:
             self.absent.pop(name, None)
         else:
             self.absent[name] = None
-        for columns in self._labels, self._taints, self._health:
+        for columns in self._columns():
             for column in list(columns.values()):
                 column.codes[index] = column.encode(node)
                 if len(column.code_of) > 2 * len(self):  # Mostly the values of nodes that are long gone.
@@ -123,10 +123,13 @@ class Nodes:
                 accepted[column.code_of[value]] = requirement.accepts(value)
         return accepted[column.codes]
 
+    def _columns(self) -> tuple[Cache[Any, Column[Any]], ...]:
+        return self._labels, self._taints, self._health
+
     def _grow(self) -> None:
         size, more = len(self), len(self) // 8 + 8
         self.names += [""] * more
         self.facts += [None] * more
         self._unused += reversed(range(size, size + more))
-        for columns in self._labels, self._taints, self._health:
+        for columns in self._columns():
             columns.clear()

@@ -14,6 +14,7 @@ from berth.services.allocation.backlog import Backlog, Line
 from berth.services.allocation.bookings import Booking
 from berth.services.allocation.cluster import Cluster
 from berth.services.allocation.gangs import Gangs
+from berth.services.allocation.quota import Account
 from berth.services.allocation.wishes import Wish
 
 _OBJECTS, _NEIGHBOURS = "objects", "neighbours"
@@ -27,9 +28,9 @@ class Parking:
         self.wishes: dict[Line, Wish] = {}
         self._awake: Lines = {}
         self._all_awake = True
-        self._for_room: dict[Hashable, Lines] = {}  # By need.
-        self._for_quota: dict[Hashable, Lines] = {}  # By the root of the cohort.
-        self._for_victims: dict[Hashable, Lines] = {}  # By queue and priority.
+        self._for_room: dict[Need, Lines] = {}
+        self._for_quota: dict[Account, Lines] = {}  # By the root of the cohort.
+        self._for_victims: dict[tuple[str, float], Lines] = {}  # By queue and priority.
         self._for_news: dict[Hashable, Lines] = {}  # By objects, neighbours, or the root of a cohort.
         self._departed: list[Booking] = []
         self._news: dict[Hashable, None] = {}
@@ -95,7 +96,7 @@ class Parking:
         self._wake_preemptors()
         accounts = (self._cluster.quotas.account(queue) for queue in {each.queue for each in departed if each.queue})
         hopeful = [self._for_quota.get(root, {}) for root in {account.root for account in accounts if account}]
-        hopeful += [lines for need, lines in self._for_room.items() if isinstance(need, Need) and self._may_fit(need)]
+        hopeful += [lines for need, lines in self._for_room.items() if self._may_fit(need)]
         return list(self._awake | {line: None for lines in hopeful for line in lines if self.is_granted(line)})
 
     def is_granted(self, line: Line) -> bool:
@@ -114,10 +115,8 @@ class Parking:
             self.wake(line)
 
     def _wake_preemptors(self) -> None:
-        for lines in list(self._for_victims.values()):
-            line = next(iter(lines), None)
-            below = line and self.wishes[line].own_victims
-            if line and below is not None and self._gangs.has_evictable(line.queue, below):
+        for (queue, below), lines in list(self._for_victims.items()):
+            if self._gangs.has_evictable(queue, below):
                 self._wake_each(lines)
 
     def _may_fit(self, need: Need) -> bool:
@@ -131,7 +130,7 @@ class Parking:
                 return False
         return bool(need.eligible.mask[self._freed].any())
 
-    def _entries(self, line: Line, wish: Wish) -> Iterator[tuple[dict[Hashable, Lines], Hashable]]:
+    def _entries(self, line: Line, wish: Wish) -> Iterator[tuple[dict[Any, Lines], Hashable]]:
         yield from ((self._for_room, need) for need in wish.room)
         yield from ((self._for_quota, account.root) for account, _, _ in wish.quota)
         if wish.own_victims is not None:

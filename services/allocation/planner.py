@@ -84,7 +84,7 @@ class Planner:
         return groups
 
     def choices(self, groups: list[list[Option]]) -> Iterator[tuple[list[Ask], Usage]]:
-        """Of many, those that give all groups the same flavors come first, so that the bound leaves none of them out."""
+        """Past the bound, those that give all groups the same flavors come first, so that none of them is left out."""
         combinations: Iterator[tuple[Option, ...]] = product(*groups)
         if prod(map(len, groups)) > MAX_CHOICES:
             uniform = (tuple(group[min(at, len(group) - 1)] for group in groups) for at in range(max(map(len, groups))))

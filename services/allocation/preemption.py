@@ -21,7 +21,7 @@ MAX_BUDGET_ROUNDS = 16
 
 
 class Preemption:
-    """One gang's bid, in one choice of flavors. Those that are `leaving` anyway are waited for before any is evicted."""
+    """One gang's bid, in one choice of flavors. It waits for those that are leaving anyway before it evicts any."""
 
     def __init__(
         self, cluster: Cluster, gangs: Gangs, gang: Gang, queue: QueueChecked | None, asks: Sequence[Ask], usage: Usage
@@ -47,7 +47,8 @@ class Preemption:
             return self._could_help(gang) and not (cluster.budgets and budgets.first_over([gang]))
 
         for _ in range(MAX_BUDGET_ROUNDS):
-            for candidates, self._may_borrow in self._attempts(leaving):
+            for candidates, may_borrow in self._attempts(leaving):
+                self._may_borrow = may_borrow
                 if found := clear(
                     cluster, chain(filter(self._could_help, leaving.values()), filter(lawful, candidates)), self
                 ):

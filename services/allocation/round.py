@@ -1,4 +1,4 @@
-"""One pass over the lines that are due. Each gang is settled wholly before the next, so a batch is the serial result."""
+"""One pass over the lines that are due. Each gang is settled before the next, so a batch is the serial result."""
 
 from collections.abc import Collection, Iterable
 from heapq import heapify, heappop, heappush

@@ -73,8 +73,8 @@ class SetPlacer:
         """A node for each rank, within these copies."""
         count, levels = self.ask.count, self.ask.need.where.levels
         if count == 1 and not self.layout:
-            best = (scores if copies is self.fit.copies else np.where(copies > 0, scores, np.inf)).argmin(keepdims=True)
-            return best if copies[best.item()] else None
+            best = (scores if copies is self.fit.copies else np.where(copies > 0, scores, np.inf)).argmin()
+            return np.array([best]) if copies[best] else None
         if copies.sum() < count:
             return None
         if self.layout:
@@ -87,18 +87,25 @@ class SetPlacer:
         return nodes[np.argsort(self.cluster.tree(levels).place[nodes], kind="stable")] if levels else nodes
 
     def _choose(self, copies: Counts, scores: Scores, familiar: Mask | None) -> Indexes | None:
-        for tier in self._tiers(copies, scores, familiar):
-            for narrowed in self._narrowed(tier, scores):
-                if (nodes := self.arrange(narrowed, scores)) is not None:
-                    return nodes
-        return None
+        """A preferred topology counts for more than preferred nodes."""
+        if not (self.layout or self.company) and self.ask.count == 1:
+            return self.arrange(copies, scores)
+        by_tier = (self._first_within(tier, scores) for tier in self._tiers(copies, scores, familiar))
+        found = (nodes for nodes in by_tier if nodes is not None)
+        if self.layout and self.ask.topology.preferred:
+            return min(found, key=self.layout.domains_used, default=None)
+        return next(found, None)
+
+    def _first_within(self, copies: Counts, scores: Scores) -> Indexes | None:
+        arranged = (self.arrange(narrowed, scores) for narrowed in self._narrowed(copies, scores))
+        return next((nodes for nodes in arranged if nodes is not None), None)
 
     def _tiers(self, copies: Counts, scores: Scores, familiar: Mask | None) -> Iterator[Counts]:
         """The nodes that it would rather have, and in the end all. A layout does not look at scores."""
         ask, dislike = self.ask, self.ask.need.eligible.dislike
         if ask.count > 1 and (ask.unsettled_volume or (ask.demand and ask.demand.shared)):
-            best = np.where(copies >= ask.count, scores, np.inf).argmin(keepdims=True)
-            yield copies * self.cluster.nodes.only(best)
+            best = np.where(copies >= ask.count, scores, np.inf).argmin()
+            yield copies * self.cluster.nodes.only(np.array([best]))
         if self.layout and familiar is not None:
             yield copies * familiar
         if self.layout and dislike is not None:
@@ -152,4 +159,4 @@ class SetPlacer:
         if isinstance(demand, Demand):
             for node in set(np.flatnonzero(copies).tolist()) - {refusing}:
                 more[node] = cluster.devices.offer(demand, cluster.nodes.names[node], ask.count).copies
-        return np.minimum(copies, tally(served, len(copies)) + more)
+        return copies.clip(max=tally(served, len(copies)) + more)

@@ -63,14 +63,18 @@ class Layout:
             places = places[np.arange(self.count) % self._width < np.repeat(self._widths, self._width)]
         return self.tree.order[places]
 
+    def domains_used(self, nodes: Indexes) -> list[int]:
+        """At each level from the top, down to the one that is asked for."""
+        places = self.tree.place[nodes]
+        return [len(np.unique(self.tree.domains_of(depth, places))) for depth in range(self._aim + 1)]
+
     def _descend(self, capacities: list[Counts], depth: int, domains: Indexes, count: int) -> Indexes:
         """The places, in order, of so many pods among these domains."""
         covers = _covers(capacities[depth][domains], count)
         if depth >= self._aim:
             return self._enter(capacities, depth, domains[next(covers)], count)
         options = (self._enter(capacities, depth, domains[cover], count) for cover in covers)
-        below = range(depth + 1, self._aim + 1)
-        return min(options, key=lambda places: [len(np.unique(self.tree.domains_of(each, places))) for each in below])
+        return min(options, key=lambda places: self.domains_used(self.tree.order[places]))
 
     def _enter(self, capacities: list[Counts], depth: int, chosen: Indexes, count: int) -> Indexes:
         tree = self.tree

@@ -53,7 +53,7 @@ def confirm(cluster: Cluster, gang: Gang) -> Event:
     if isinstance(found, Obstacle):
         return ReservationDropped(gang.id, "the place that was cleared for it no longer fits")
     account, queue = cluster.quotas.account(reserved.queue), cluster.quotas.queues.get(reserved.queue)
-    held = (gang.standing.hold or (queue and queue.hold)) and not gang.heir
+    held = (gang.standing.hold or (queue and queue.hold)) and (gang.standing.drain or not gang.heir)
     if reserved.queue and not gang.request.admitted and (held or not account or account.shortfall(reserved.usage)):
         return ReservationDropped(gang.id, "the quota that was cleared for it is no longer there")
     cluster.hold(Booking(gang.id, found, reserved.queue))
@@ -64,7 +64,7 @@ def repair(cluster: Cluster, gang: Gang, lost: dict[str, set[int]], reason: str)
     """Moves lost slots within the domains that the rest of the gang is in, or else evicts the gang."""
     booking = gang.booking
     assert booking
-    kept, missing = booking, []
+    kept, missing = booking, list[Slots]()
     for pod_set, ranks in lost.items():
         chosen, others = kept.split(pod_set, ranks)
         kept, missing = Booking(gang.id, others), missing + chosen
@@ -85,7 +85,7 @@ def repair(cluster: Cluster, gang: Gang, lost: dict[str, set[int]], reason: str)
 
 
 def _replacements(cluster: Cluster, gang: Gang, lost: Slots, placed: Collection[Slots]) -> Iterator[Slots | Obstacle]:
-    """Slice by slice and Job by Job, where those have domains. Each is to join `placed` before the next is asked for."""
+    """Slice by slice and Job by Job, where those have domains. Each must join `placed` before the next."""
     whole = _ask_again(cluster, gang, lost)
     if isinstance(whole, Obstacle):
         yield whole

@@ -65,7 +65,7 @@ class QueueVictims:
         return [Attempt(self._candidates(sources, may_borrow), may_borrow) for may_borrow in order]
 
     def _may_preempt_for(self, stake: Stake) -> bool:
-        """More than its nominal quota takes the right to preempt while borrowing, or a cohort below the root with room."""
+        """Past its nominal quota it needs the right to preempt while borrowing, or a lesser cohort with room."""
         usage = {stake: self._usage[stake]}
         if self._while_borrowing or usage[stake] <= self._account.nominal[stake]:
             return True
