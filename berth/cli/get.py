@@ -76,11 +76,11 @@ def replay(*, at: At = "", output: Output = "table", source: Source = HERE) -> N
 
 def _retell(session: "Session", at: str, whole: bool) -> None:
     from berth.cli.summary import print_run
-    from berth.services.gateway.history import seq_of, view_at
+    from berth.services.gateway.history import view_as_of
 
     log = session.log()
     with progress("reading the log"):
-        view = view_at(log, seq_of(log, at), whole=True)
+        view = view_as_of(log, at, whole=True)
     print_run(view, log.batches(until=view.position), whole)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from berth.services.gateway.cluster import node_rows, queue_rows
 from berth.services.gateway.devices import claim_rows, device_rows
-from berth.services.gateway.history import seq_of, view_at
+from berth.services.gateway.history import view_as_of
 from berth.services.gateway.records import PodGroup
 from berth.services.gateway.selectors import parse_selector
 from berth.services.gateway.view import View
@@ -23,11 +23,11 @@ def answer_from_view(view: View, call: Call[Any, Any], query: Any) -> Any:
 
 
 def answer_from_log(log: Reader, call: Call[Any, Any], query: Any) -> Any:
-    view = view_at(log, seq_of(log, getattr(query, "at", "")), whole=call is api.REPLAY)
+    view = view_as_of(log, getattr(query, "at", ""), whole=call is api.REPLAY)
     return answer_from_view(view, call, query)
 
 
-def _status(view: View, _: api.Query) -> api.Status:
+def _status(view: View, _: api.StatusQuery) -> api.Status:
     return api.Status(view.position, spell_time(view.start), (view.time - view.start) / SECOND)
 
 

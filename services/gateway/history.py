@@ -42,3 +42,11 @@ def view_at(log: Reader, seq: int | None = None, *, whole: bool = False) -> View
         if view.is_whole or not whole:
             return view
     return log.state(View, seq)
+
+
+def view_as_of(log: Reader, when: str, *, whole: bool = False) -> View:
+    """As `view_at`, with its clock at a time that falls between two events."""
+    view = view_at(log, seq_of(log, when), whole=whole)
+    if when and view.position and not is_seq(when):
+        view.time = max(view.time, min(instant_of(log, when), log.now()))
+    return view

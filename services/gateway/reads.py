@@ -11,7 +11,7 @@ from msgspec import structs
 
 from berth.services.gateway.answers import answer_from_log, answer_from_view
 from berth.services.gateway.feed import page_of
-from berth.services.gateway.history import seq_of, view_at
+from berth.services.gateway.history import view_as_of, view_at
 from berth.services.gateway.view import LiveView, View
 from berth.shared.bus import Bus, Reply, Request, Route, Unavailable
 from berth.shared.client import api
@@ -60,7 +60,7 @@ class Reads(ABC):
         return await asyncio.get_running_loop().run_in_executor(self._threads, question, self._open_log())
 
     async def view_at(self, when: str) -> View:
-        return await self.on_log(lambda log: view_at(log, seq_of(log, when))) if when else self.view
+        return await self.on_log(lambda log: view_as_of(log, when)) if when else self.view
 
     async def why(self, query: api.WhyQuery) -> object:
         return await self.on_log(lambda log: self._why(log, query.key, query.at))

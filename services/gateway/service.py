@@ -11,7 +11,7 @@ from msgspec import DecodeError, Struct, json
 
 from berth.services.gateway import dashboard
 from berth.services.gateway.access import Access
-from berth.services.gateway.calls import query_of, submission_of
+from berth.services.gateway.calls import query_of, refusal_for, submission_of
 from berth.services.gateway.catalog import Catalog
 from berth.services.gateway.intake import CONFIGURE, Intake, Submission
 from berth.services.gateway.metrics import Metrics
@@ -20,9 +20,8 @@ from berth.services.gateway.view import LiveView
 from berth.services.gateway.web import build_app
 from berth.shared.bus import Bus, Message, Route, Unavailable
 from berth.shared.client import api
-from berth.shared.client.errors import decode_reply, refusal_of
+from berth.shared.client.errors import decode_reply
 from berth.shared.config import Config
-from berth.shared.errors import Failure
 from berth.shared.events.base import Service
 from berth.shared.log.client import TIMEOUT
 from berth.shared.shell import Follower, Leader, Term, wall_clock
@@ -99,8 +98,8 @@ class Gateway(Leader):
 async def _reply(answer: Awaitable[object]) -> Message:
     try:
         return Message(json.encode(await answer))
-    except Failure as failure:
-        return Message(json.encode(refusal_of(failure)))
+    except Exception as error:
+        return Message(json.encode(refusal_for(error)))
 
 
 class _RequestInfo(Struct):

@@ -10,13 +10,13 @@ from aiohttp.typedefs import Handler
 from msgspec import ValidationError, convert, json, structs
 
 from berth.services.gateway.access import LIFETIME_SECONDS, SIGN_IN_PATH, Access, Role
-from berth.services.gateway.calls import query_of, submission_of
+from berth.services.gateway.calls import query_of, refusal_for, submission_of
 from berth.services.gateway.intake import Submission
 from berth.services.gateway.listening import HEALTH_PATHS
 from berth.services.gateway.reads import Reads
 from berth.services.gateway.specs import DOCUMENTS
 from berth.shared.client import api
-from berth.shared.client.errors import Refused, check_size, refusal_of
+from berth.shared.client.errors import Refused, check_size
 from berth.shared.errors import BadInput, Failure
 
 Submit = Callable[[Submission], Awaitable[api.Receipt]]
@@ -65,12 +65,14 @@ async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         return await handler(request)
     except (web.HTTPNotFound, web.HTTPMethodNotAllowed):
         return _refuse(Refused("notFound", "there is no such call: /api/v1/openapi.json lists them"))
-    except Failure as failure:
-        return _refuse(failure)
+    except web.HTTPException:
+        raise
+    except Exception as error:
+        return _refuse(error)
 
 
-def _refuse(failure: Failure) -> web.Response:
-    refusal = refusal_of(failure)
+def _refuse(error: Exception) -> web.Response:
+    refusal = refusal_for(error)
     response = respond(refusal, _STATUS[refusal.code])
     if refusal.code == "unauthorized":
         response.headers["WWW-Authenticate"] = "Bearer"

@@ -66,7 +66,7 @@ class ListQuery(Moment, frozen=True):
 
 
 class WhyQuery(Moment, frozen=True, kw_only=True):
-    key: Annotated[str, Meta(description="Kind/namespace/name")]
+    key: Annotated[str, Meta(pattern="^(JobSet|Job|Pod)/[^/]+/[^/]+$", description="Kind/namespace/name")]
 
 
 class StatusQuery(Query, frozen=True):
@@ -76,7 +76,7 @@ class StatusQuery(Query, frozen=True):
 
 class EventsQuery(StatusQuery, frozen=True):
     limit: Annotated[int, Meta(ge=1, le=MAX_EVENTS)] = 1000
-    key: Annotated[str, Meta(description="Kind/namespace/name")] = ""
+    key: Annotated[str, Meta(pattern="^([A-Za-z]+/[^/]*/.+)?$", description="Kind/namespace/name")] = ""
     namespace: str = ""
     node: str = ""
     device: str = ""
