@@ -51,7 +51,9 @@ class Ledger:
         self.identity: str = about.identity
         self.epoch: int = about.epoch
         self.head = Head()
-        self._store = store
+        self.leases: Leases = {}
+        self._store, self._indexer = store, Indexer()
+        self._pulse, self._in_doubt = 0, False
         self._load(about)
 
     @classmethod
@@ -124,7 +126,7 @@ class Ledger:
             list(indexer.add(batch))
         self.head = Head(about.head_seq, about.head_time, about.head_hash)
         self.leases = _leases_of(about)
-        self._pulse: int = about.pulse
+        self._pulse = about.pulse
         self._indexer, self._in_doubt = indexer, False
 
 

@@ -17,6 +17,7 @@ from berth.shared.bus.jetstream import JetStream
 from berth.shared.bus.local import LocalBus, answer_safely
 from berth.shared.bus.parts import Joiner, TooLarge, split
 from berth.shared.bus.pulse import Pulse
+from berth.shared.errors import Failure
 
 Body = TypeVar("Body")
 
@@ -122,6 +123,8 @@ class NatsBus(LocalBus):
         return self._receiving(f"{self._inbox}.*", receive)
 
     async def _send(self, subject: str, message: Message, reply_to: str = "") -> None:
+        if self.client.is_closed:  # For good, as when credentials are revoked. Trying again would hide that.
+            raise Failure(f"NATS has closed the connection: {self.client.last_error}")
         if not self.client.is_connected:  # The library would keep the message, and send it when it is stale.
             raise Unavailable("the connection to NATS is down")
         parts = list(split(message, self.client.max_payload - HEADER_ROOM))
@@ -155,7 +158,8 @@ class NatsBus(LocalBus):
         subscription = await self.client.subscribe(subject, cb=receive_part, pending_bytes_limit=MAX_BYTES)
         try:
             with suppress(*NATS_ERRORS):  # If the connection is down, the subscription is made when it is back.
-                await self.client.flush(2)
+                for _ in range(2):  # The library lets the first ping overtake the subscription.
+                    await self.client.flush(2)
             yield
         finally:
             with suppress(*NATS_ERRORS):

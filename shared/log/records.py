@@ -114,4 +114,4 @@ def spell_events(origin: Record | Entry, events: Iterable[bytes | Raw]) -> Itera
         stamp["trace"] = origin.trace[3:35]  # The trace id of a traceparent.
     tail = encode(stamp)[1:]
     for seq, event in enumerate(events, origin.seq):
-        yield b'{"seq":%d,%b,%b' % (seq, memoryview(event)[1:-1], tail)
+        yield b'{"seq":%d,%b,%b' % (seq, bytes(event)[1:-1], tail)
