@@ -8,7 +8,7 @@ from berth.shared.clock import SECOND, parse_duration
 from berth.shared.config import Config
 from berth.shared.errors import NotFound
 from berth.shared.events.base import Service
-from berth.shared.events.facts import ConfigChanged, EdgeSynced
+from berth.shared.events.facts import ConfigChanged, EdgeSynced, ObjectDeleted
 from tests.support import objects as o
 from tests.support.objects import GPU
 from tests.support.random_cluster import random_cluster
@@ -97,6 +97,21 @@ def test_later_submissions_arrive_as_recorded():
     before, after = differences(comparison)["second"]
     assert (before.started_at, after.started_at) == (60, 30)
     assert any("1 later change" in each for each in comparison.assumptions)
+
+
+def test_tidying_up_finished_work_does_not_cancel_it_where_it_runs_later():
+    simulation = run(o.node(), o.job(cpu=8)).simulation
+    simulation.log(Service.GATEWAY, [ObjectDeleted("Job/default/j")])
+    simulation.run()
+    urgent = o.job("urgent", cpu=8, priorityClassName="high")
+    _, after = differences(ask(simulation.batches, o.priority_class("high", 10), urgent, at="10s"))["j"]
+    assert (after.state, after.finished_at) == ("Completed", 130)
+
+
+def test_run_for_covers_jobs_that_are_there_already():
+    batches = run(o.node(), o.job("first", cpu=8), o.job("second", cpu=8), until="0s").batches
+    before, _ = differences(ask(batches, o.node("n2"), run_for=parse_duration("4h")))["second"]
+    assert (before.started_at, before.finished_at) == (4 * 3600, 8 * 3600)
 
 
 def as_from_a_real_cluster(batches):

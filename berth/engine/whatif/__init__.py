@@ -13,6 +13,7 @@ from berth.engine.whatif.future import Arrival, Future, Outcome, RunTimes, Total
 from berth.engine.whatif.recording import arrivals, but_for, run_times
 from berth.services.gateway.history import view_at
 from berth.services.gateway.submission import submission
+from berth.services.gateway.view import View
 from berth.shared.client.rows import Row
 from berth.shared.clock import SECOND, Duration, Instant, spell_duration
 from berth.shared.config import Config
@@ -87,7 +88,8 @@ class _Fork:
 
     def __init__(self, log: Reader, question: Question, at: int | None, now: Instant | None) -> None:
         end = log.head().seq
-        view = view_at(log, end if at is None else at)
+        view = View()  # A live view would forget workloads that are deleted in a long future.
+        vars(view).update(vars(view_at(log, end if at is None else at)))
         seq = view.position
         machines = Machines._make(log.state(type(machine), seq) for machine in Machines.fresh())
         self._state = pickle.dumps((machines, view, log.state(Meter, seq)))

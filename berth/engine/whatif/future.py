@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from berth.engine.simulate import Machines, Simulation
 from berth.engine.usage import Meter
 from berth.services.gateway.view import View
-from berth.services.gateway.work import pod_rows, workload_row
+from berth.services.gateway.work import workload_row
 from berth.shared.client.rows import Row
 from berth.shared.clock import SECOND, Duration, Instant
 from berth.shared.events import Event
@@ -57,6 +57,7 @@ class Future(Simulation):
         self._run_times = run_times
         self._without = without
         self._had_started = {key for key, workload in view.workloads.items() if workload.started_at is not None}
+        self._groups_over = {each.position for groups in view.pods.values() for each in groups if each.has_ended}
         self._pending_since = {key: now for key, each in view.workloads.items() if each.status.state == "Pending"}
         self._waited: Counter[Key] = Counter()
         self._evictions: defaultdict[Key, list[str]] = defaultdict(list)
@@ -113,9 +114,9 @@ class Future(Simulation):
                 self._evictions[key].append(event.reason)
 
     def _outcome(self, key: Key, horizon: Instant) -> Outcome:
-        row, forked_at = workload_row(self.view, key), (self._forked_at - self.view.start) / SECOND
-        pods = pod_rows(self.view, self.view.pods.get(key, ()))
-        nodes = {pod.node for pod in pods if pod.finished_at is None or pod.finished_at > forked_at}
+        row = workload_row(self.view, key)
+        groups = (each for each in self.view.pods.get(key, ()) if each.position not in self._groups_over)
+        nodes = {node for group in groups for node in group.started.nodes}
         waited = (self._waited[key] + horizon - self._pending_since.get(key, horizon)) / SECOND
         evictions = self._evictions.get(key, [])
         return Outcome(row.state, row.reason, row.started_at, row.finished_at, waited, sorted(nodes), evictions)

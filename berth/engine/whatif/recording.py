@@ -9,7 +9,7 @@ from msgspec import structs
 from berth.engine.whatif.future import Arrival, RunTimes
 from berth.services.gateway.view import View
 from berth.shared.clock import Duration, Instant
-from berth.shared.edge.jobs import SCHEDULER_NAME, controller_of
+from berth.shared.edge.jobs import controller_of
 from berth.shared.events import Batch, Event
 from berth.shared.events.base import Service
 from berth.shared.events.facts import (
@@ -20,6 +20,7 @@ from berth.shared.events.facts import (
     ObjectDeleted,
     SelectorRefused,
 )
+from berth.shared.events.orchestration import WorkloadChanged
 from berth.shared.kube import AnyObject
 from berth.shared.kube.dra import ResourceClaim, ResourceClaimStatus
 from berth.shared.kube.meta import Key
@@ -31,13 +32,36 @@ _FACTS = (ObjectApplied, ObjectDeleted, ArrivalScheduled, DeletionScheduled, Con
 
 def arrivals(batches: Iterable[Batch]) -> Iterator[Arrival]:
     """The simulator's own are left out, since a fork has their script and makes them again."""
+    tidying = _Tidying()
     for batch in batches:
+        events: Iterable[Event] = batch.events
+        if batch.service is Service.BRIDGE:
+            events = filter(None, map(_as_submitted, events))
+        elif batch.service is Service.ORCHESTRATION:
+            tidying.note(events)
         if batch.service in (Service.GATEWAY, Service.BRIDGE):
-            facts: list[Event] = [event for event in batch.events if isinstance(event, _FACTS)]
-            if batch.service is Service.BRIDGE:
-                facts = list(filter(None, map(_as_submitted, facts)))
+            facts = [fact for event in events if isinstance(event, _FACTS) for fact in tidying.instead_of(event)]
             if facts:
                 yield batch.time, facts
+
+
+class _Tidying:
+    """Deleting finished work must not cancel it in a future where it runs later, unless its name is needed again."""
+
+    def __init__(self) -> None:
+        self._finished: set[Key] = set()
+        self._put_off: dict[Key, Event] = {}
+
+    def note(self, events: Iterable[Event]) -> None:
+        changes = (event for event in events if type(event) is WorkloadChanged)
+        self._finished.update(change.workload for change in changes if change.state in ("Completed", "Failed"))
+
+    def instead_of(self, fact: Event) -> list[Event]:
+        if type(fact) is ObjectDeleted and fact.key in self._finished:
+            self._finished.remove(fact.key)
+            self._put_off[fact.key] = fact
+            return []
+        return [deletion, fact] if (deletion := self._put_off.pop(_subject(fact), None)) else [fact]
 
 
 def but_for(keys: Collection[Key], recorded: Iterable[Arrival]) -> list[Arrival]:
@@ -71,8 +95,8 @@ def _as_submitted(fact: Event) -> Event | None:
 def _without_results(applied: AnyObject) -> AnyObject | None:
     owner_kind = controller_of(applied)[0].partition("/")[0]
     match applied:
-        case Pod() if applied.spec.scheduler_name == SCHEDULER_NAME:
-            return None if applied.spec.node_name or owner_kind == "Job" else applied
+        case Pod() if owner_kind == "Job":
+            return None
         case Job():
             return None if owner_kind == "JobSet" else structs.replace(applied, status=JobStatus())
         case JobSet():
