@@ -72,7 +72,8 @@ def _send(
 ) -> "Receipt":
     from berth.shared.client.api import Receipt
 
-    seq, changes = 0, []
+    seq = 0
+    changes: list[Change] = []
     with running.session() as session, progress(f"sending {len(documents):,} objects"):
         for items in _portions(documents, call.max_bytes - 1024):
             if changes:

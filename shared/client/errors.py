@@ -28,8 +28,8 @@ _CODES: dict[type[Failure], Code] = {BadInput: "invalid", NotFound: "notFound", 
 def refusal_of(failure: Failure) -> Refusal:
     if isinstance(failure, Refused):
         return Refusal(failure.faults, failure.code)
-    code = next((code for kind, code in _CODES.items() if isinstance(failure, kind)), "failed")
-    return Refusal([Fault(message=str(failure))], code)
+    codes = [code for kind, code in _CODES.items() if isinstance(failure, kind)]
+    return Refusal([Fault(message=str(failure))], codes[0] if codes else "failed")
 
 
 def decode_reply(body: bytes, kind: type[Reply]) -> Reply:

@@ -14,7 +14,7 @@ from tests.support.live import Up, command
 from tests.support.objects import as_list, job, jobset, node, pod, stage
 from tests.support.programs import ROOT, run
 from tests.support.run import write
-from tests.support.servers import BERTH, Berth, Nats, Process, free_port, wait_until
+from tests.support.servers import BERTH, Berth, Nats, Process, berth, free_port, wait_until
 
 TRAINING = jobset(
     "train",
@@ -64,9 +64,9 @@ async def test_a_plain_nats_client_follows_a_jobset_to_completion_across_separat
     assert [event["stage"] for event in later if event["type"] == "stage.started"] == ["prepare", "worker"]
     assert retry["seq"] == receipt["seq"]
     assert resumed["events"][: len(later)] == later
-    pods = command("get", "pods", "jobset/train", "-o", "json", "--nats", url).json["pods"]
+    pods = json.loads(berth("get", "pods", "jobset/train", "-o", "json", "--nats", url))["pods"]
     assert [row["phase"] for row in pods] == ["Succeeded"] * 5
-    assert command("verify", "--nats", url).status == 0
+    assert "is whole" in berth("verify", "--nats", url)
 
 
 async def test_a_plain_nats_client_is_told_what_is_wrong(stack):
@@ -101,7 +101,7 @@ def test_a_standby_gateway_hands_writes_to_the_leader(stack, tmp_path):
 
 
 def test_the_examples_in_the_docs_run(stack, tmp_path):
-    url, folder = stack
+    url, _ = stack
     examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.DOTALL)
     assert len(examples) == 2
     for number, example in enumerate(examples):
