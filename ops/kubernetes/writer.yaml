@@ -30,12 +30,15 @@ rules:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [create, patch, delete]
-  # Run JobSets. Leave these three rules out, and `create` and `delete` above, if the upstream controller runs them all.
+  # Run JobSets. Leave these four rules out, and `create` and `delete` above, if the upstream controller runs them all.
   - apiGroups: [""]
     resources: [services]
     verbs: [create]
   - apiGroups: [jobset.x-k8s.io]
-    resources: [jobsets/status, jobsets/finalizers]
+    resources: [jobsets/status]
+    verbs: [patch]
+  - apiGroups: [jobset.x-k8s.io]
+    resources: [jobsets/finalizers]
     verbs: [update]
   - apiGroups: [jobset.x-k8s.io]
     resources: [jobsets]
