@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterable
 
 from msgspec.structs import replace
 
+from berth.services.orchestration.demand import Demand, Lack
 from berth.services.orchestration.draft import Draft
 from berth.services.orchestration.gangs import Applicant, Gang, Order, terms_of
-from berth.services.orchestration.pod_sets import bound_pod_sets, stage_pod_set, stage_shape, stage_topology
+from berth.services.orchestration.pod_sets import bound_pod_sets
 from berth.services.orchestration.policies import Remedy, has_succeeded, remedy
-from berth.services.orchestration.progress import Progress, ended_before
-from berth.services.orchestration.shapes import gate_on
+from berth.services.orchestration.progress import Progress
 from berth.shared.edge.jobs import (
     SCHEDULER_NAME,
     JobId,
@@ -40,9 +40,6 @@ from berth.shared.kube.meta import Key
 from berth.shared.kube.pods import Pod, PodSpec
 from berth.shared.kube.workloads import FOLLOWED, Job, JobSet, JobStatus
 
-ADMIT = "berth/admit"
-PER_STAGE = "per-stage"
-
 _NO_STATUS = JobStatus()
 
 
@@ -57,6 +54,7 @@ class BatchWorkload(Applicant, Entry):
         self.status: WorkloadChanged | None = None
         self.progress = Progress(0)
         self.observed: dict[str, PodSpec] = {}  # By stage, what its real pods are like.
+        self.demand = Demand(workload, self.stages, self.observed)
         self._job_attempts: dict[JobId, int] = {}
         self._counted_restarts = 0
         self._gangs_attempt = 0  # The attempt that its gangs were requested for.
@@ -68,9 +66,15 @@ class BatchWorkload(Applicant, Entry):
     def has_ended(self) -> bool:
         return self.status is not None and self.status.state in ("Completed", "Failed")
 
+    def announced(self, status: WorkloadChanged) -> None:
+        self.status = status
+        if self.has_ended:
+            self.progress.jobs.clear()
+
     def update(self, workload: Job | JobSet) -> None:
         if not self.has_ended:
             self.workload, self.stages = workload, stages_of(workload)
+            self.demand = Demand(workload, self.stages, self.observed)
             if self.real and (isinstance(workload, Job) or self._is_followed):
                 self._read_status(workload)
 
@@ -147,7 +151,8 @@ class BatchWorkload(Applicant, Entry):
             self._give_up(draft, "its workload has ended")
             return
         workload, failures = self.workload, self.progress.failures()
-        if ending := self._ending(failures):
+        stays_rejected = workload.fault and self.status and not self.progress.started  # Whatever its bound pods do.
+        if not stays_rejected and (ending := self._ending(failures)):
             self._end(draft, *ending)
         elif workload.fault:
             draft.withdraw([gang for gang in self.gangs.values() if gang.waits], "it was rejected")
@@ -171,7 +176,8 @@ class BatchWorkload(Applicant, Entry):
 
     def _adopt(self, draft: Draft) -> None:
         strays = sorted(self._strays.values(), key=lambda stray: (stray[0], completion_index(stray[1])))
-        pod_sets = bound_pod_sets(draft, self.workload, self.stages, strays)
+        topologies = {name: self.demand.topology(name) for name in self.stages}
+        pod_sets = bound_pod_sets(draft, strays, lambda stage, _: topologies.get(stage))
         foreign = any(pod.spec.scheduler_name != SCHEDULER_NAME for _, pod in strays)
         draft.request(self.key, pod_sets, self.order, terms_of(self.workload.metadata), protected=foreign)
 
@@ -222,64 +228,60 @@ class BatchWorkload(Applicant, Entry):
         gangs = self.gangs.values()
         if gangs and self._gangs_attempt != self.progress.attempt:
             self._ask_afresh(draft, self.progress, gangs, "its JobSet restarts")
-            return
-        if self.observed and (outdated := [gang for gang in gangs if self._is_outdated(draft, gang)]):
+        elif self.observed and (outdated := self._outdated_gangs(draft)):
             self._ask_afresh(draft, self.progress, outdated, "its real pods differ from their template")
-            return
-        lacking, hold = self._ask(draft, self.progress, gangs)
-        started = self.progress.started
-        busy = any(gang.bound for gang in gangs)
-        for name, stage in self.stages.items():
-            if not stage.replicas or self.progress.is_complete(stage):
-                continue
-            if name not in started and self._may_start(stage, lacking):
-                draft.events.append(StageStarted(self.key, name, self.progress.attempt))
-            elif name not in started:
-                continue
-            busy = busy or stage.parallelism > 0 or stage.completions == 0
-        if busy:
-            self._announce(draft, "Running")
         else:
-            self._announce(draft, "Pending", hold or (self.setback if lacking else self._why_idle()))
+            lack, hold = self._ask(draft, self.progress, gangs)
+            self._announce(draft, *self._standing(self._start_stages(draft, lack), lack, hold))
 
-    def _may_start(self, stage: Stage, lacking: Collection[str]) -> bool:
-        """A stage whose pods arrived bound runs already. Any other waits until none lacks room, or only itself."""
-        if not self.progress.is_due(stage, self.stages):
-            return False
-        if not lacking:
-            return all(gang.placed for gang in self.gangs.values())
-        adopted = (each.stage for gang in self.gangs.values() if gang.bound for each in gang.request.pod_sets)
-        return stage.name in adopted or (self._is_per_stage and stage.name not in lacking)
+    def _outdated_gangs(self, draft: Draft) -> list[Gang]:
+        """Where pods of a gang run, the edge gives back the slots that are too small, and they are asked for again."""
+        idle = (gang for gang in self.gangs.values() if gang.placed and not (gang.bound or gang.running))
+        return [gang for gang in idle if self.demand.is_outdated(draft, gang)]
 
-    def _why_idle(self) -> str:
-        return "it has no pod to run: replicas or parallelism is 0"
+    def _start_stages(self, draft: Draft, lack: Lack) -> list[Stage]:
+        """Returns those that are then under way."""
+        progress, active = self.progress, []
+        for name, stage in self.stages.items():
+            if progress.is_complete(stage):
+                continue
+            if name in progress.started:
+                active.append(stage)
+            elif progress.is_due(stage, self.stages) and self._has_room(stage, lack):
+                draft.events.append(StageStarted(self.key, name, progress.attempt))
+                active.append(stage)
+        return active
 
-    @property
-    def _is_per_stage(self) -> bool:
-        return self.workload.metadata.annotations.get(ADMIT) == PER_STAGE
+    def _has_room(self, stage: Stage, lack: Lack) -> bool:
+        """A stage whose pods arrived bound runs already. Any other waits until no stage lacks room, or not itself."""
+        gangs = self.gangs.values()
+        if not lack:
+            return all(gang.placed for gang in gangs)
+        adopted = (each.stage for gang in gangs if gang.bound for each in gang.request.pod_sets)
+        return stage.name in adopted or (self.demand.is_per_stage and stage.name not in lack)
 
-    def _is_outdated(self, draft: Draft, gang: Gang) -> bool:
-        """Where pods of it run, the edge gives back the slots that are too small, and they are asked for again."""
-        if not gang.placed or gang.bound or gang.running:
-            return False
-        shapes = {
-            name: stage_shape(draft, self.workload, self.stages[name], spec)
-            for name, spec in self.observed.items()
-            if name in self.stages
-        }
-        pod_sets = (each for each in gang.request.pod_sets if any(gang.slots_by_job(each)))
-        return any(each.shape != shapes.get(each.stage, each.shape) for each in pod_sets)
+    def _standing(self, active: list[Stage], lack: Lack, hold: str) -> tuple[WorkloadState, str]:
+        for stage in active:
+            if stage.parallelism or stage.completions == 0:
+                return "Running", ""
+        if any(gang.bound for gang in self.gangs.values()):
+            return "Running", ""
+        if lack:
+            return "Pending", hold or self.setback
+        if active or not self.progress.jobs:
+            return "Pending", "it has no pod to run, since replicas or parallelism is 0"
+        return "Running", ""
 
     def _ask(
         self, draft: Draft, progress: Progress, gangs: Collection[Gang], succeeds: tuple[GangId, ...] = ()
-    ) -> tuple[Collection[str], str]:
-        """Brings the waiting gangs in line with what is lacking. Returns the stages that lack slots, and any hold."""
-        lacking = self._lacking(progress, gangs)
+    ) -> tuple[Lack, str]:
+        """Brings the waiting gangs in line with what is lacking. Returns that, and why it may not ask, if so."""
+        lack = self.demand.lack(progress, gangs)
         waiting = [gang for gang in gangs if gang.waits]
-        if not lacking and not waiting:
-            return (), ""
-        hold = self._hold(draft, lacking)
-        wanted = [] if hold else [self._pod_sets(draft, progress, each) for each in self._split(lacking)]
+        if not lack and not waiting:
+            return lack, ""
+        hold = self._hold(draft, lack)
+        wanted = [] if hold else self.demand.gangs(draft, lack, progress.attempt)
         terms = terms_of(self.workload.metadata)
         for gang in waiting:
             if same := [pod_sets for pod_sets in wanted if gang.asks(pod_sets, terms)]:
@@ -289,61 +291,18 @@ class BatchWorkload(Applicant, Entry):
                 succeeds += gang.request.succeeds
         for pod_sets in wanted:
             draft.request(self.key, pod_sets, self.order, terms, succeeds=succeeds, joins=_kin(gangs, pod_sets))
-        return lacking, hold
+        return lack, hold
 
-    def _lacking(self, progress: Progress, gangs: Iterable[Gang]) -> dict[str, list[int]]:
-        """By stage and job index, the slots that are needed and not held."""
-        stages: Iterable[Stage] = self.stages.values()
-        if self._is_per_stage:
-            stages = [each for each in stages if each.name in progress.started or progress.is_due(each, self.stages)]
-        needed = {stage.name: progress.slots_needed(stage) for stage in stages}
-        for gang in gangs:
-            for pod_set in () if gang.waits else gang.request.pod_sets:
-                widths = needed.get(pod_set.stage, [])
-                for index, held in zip(range(pod_set.first_job, len(widths)), gang.slots_by_job(pod_set), strict=False):
-                    widths[index] = max(0, widths[index] - held)
-        return {name: widths for name, widths in needed.items() if any(widths)}
-
-    def _hold(self, draft: Draft, lacking: Iterable[str]) -> str:
+    def _hold(self, draft: Draft, lack: Lack) -> str:
         if self.workload.metadata.deletion_timestamp:
             return "it is being deleted"
-        if self.backs_off(draft.now):
-            return self.setback
-        for name in lacking:
-            if gate := gate_on(self.observed.get(name) or self.stages[name].spec.template.spec, self.real):
-                return gate
-        return ""
-
-    def _split(self, lacking: dict[str, list[int]]) -> Iterable[dict[str, list[int]]]:
-        """Into gangs. Stages that are admitted on their own stay together only to share a topology domain."""
-        if not self._is_per_stage:
-            return [lacking] if lacking else []
-        parts: dict[tuple[str, str], dict[str, list[int]]] = {}
-        for name, widths in lacking.items():
-            topology = stage_topology(self.workload, self.stages[name])
-            parts.setdefault((topology.group, "") if topology and topology.group else ("", name), {})[name] = widths
-        return parts.values()
-
-    def _pod_sets(self, draft: Draft, progress: Progress, lacking: dict[str, list[int]]) -> tuple[PodSet, ...]:
-        ended = ended_before(self.stages) if len(lacking) > 1 else {}
-        return tuple(
-            stage_pod_set(
-                draft,
-                self.workload,
-                self.stages[name],
-                observed=self.observed.get(name),
-                widths=widths,
-                attempt=progress.attempt,
-                after=tuple(other for other in lacking if other in ended[name]) if ended else (),
-            )
-            for name, widths in lacking.items()
-        )
+        return self.setback if self.backs_off(draft.now) else self.demand.gate(lack, self.real)
 
 
 def _kin(gangs: Iterable[Gang], pod_sets: tuple[PodSet, ...]) -> GangId:
     """The oldest gang that holds slots for one of the same stages."""
     for gang in gangs:
-        if not gang.waits and {each.stage for each in gang.request.pod_sets} & {each.name for each in pod_sets}:
+        if not gang.waits and {each.stage for each in gang.request.pod_sets} & {each.stage for each in pod_sets}:
             return gang.id
     return ""
 

@@ -139,13 +139,20 @@ class Orchestration(Roster[_Entry]):
         if isinstance(entry, BatchWorkload) and kind == "Pod":
             entry.forget_pod(name)
 
+    def _edge_synced(self, event: facts.EdgeSynced) -> None:
+        """In a fork of a real cluster's log, nobody else is left to run the workloads."""
+        for entry in self.workloads.values() if event.edge is Service.SIMULATOR else ():
+            if entry.real:
+                entry.real = False
+                self._touch(entry.group if isinstance(entry, Member) else entry)
+
     def _batch_workload(self, key: Key) -> BatchWorkload | None:
         entry = self.meant(key)
         return entry if isinstance(entry, BatchWorkload) else None
 
     def _workload_changed(self, event: WorkloadChanged) -> None:
         if event.state != "Deleted" and (entry := self.meant(event.workload)):
-            entry.status = event
+            entry.announced(event)
 
     def _stage_started(self, event: orchestration.StageStarted) -> None:
         if (entry := self._batch_workload(event.workload)) and event.attempt == entry.progress.attempt:
@@ -242,6 +249,7 @@ class Orchestration(Roster[_Entry]):
 
 
 _HANDLERS: dict[type, Callable[[Orchestration, Any], None]] = {
+    facts.EdgeSynced: Orchestration._edge_synced,
     facts.ObjectApplied: Orchestration._object_applied,
     facts.ObjectDeleted: Orchestration.object_deleted,
     orchestration.ShapeDefined: Orchestration._shape_defined,

@@ -6,7 +6,7 @@ from berth.services.orchestration.draft import Draft
 from berth.services.orchestration.gangs import Applicant, Gang, Order, terms_of
 from berth.services.orchestration.pod_sets import bare_pod_sets
 from berth.services.orchestration.shapes import gate_on
-from berth.shared.edge.jobs import POD_DEADLINE, POD_GROUP_LABEL, SCHEDULER_NAME, has_ended, number_in
+from berth.shared.edge.jobs import POD_DEADLINE, POD_GROUP_LABEL, SCHEDULER_NAME, controller_of, has_ended, number_in
 from berth.shared.edge.roster import Entry
 from berth.shared.events.base import GangId
 from berth.shared.events.edge import PodsEnded, PodsStarted
@@ -22,6 +22,11 @@ _INDEX_LABEL = "kueue.x-k8s.io/pod-group-pod-index"
 def applicant_of(key: Key, pod: Pod) -> Key:
     group = pod.metadata.labels.get(POD_GROUP_LABEL)
     return key_of(POD_GROUP, pod.metadata.namespace, group) if group else key
+
+
+def _would_come_back(bound: Pod) -> bool:
+    """Evicting it gains nothing, since its own scheduler, DaemonSet or kubelet puts it straight back."""
+    return bound.spec.scheduler_name != SCHEDULER_NAME or controller_of(bound)[0].startswith(("DaemonSet/", "Node/"))
 
 
 class Member(Entry):
@@ -40,6 +45,9 @@ class Member(Entry):
         self.pod = pod
         if has_ended(pod):
             self.end(pod.status.phase, "")
+
+    def announced(self, status: WorkloadChanged) -> None:
+        self.status = status
 
     def end(self, phase: str, reason: str) -> None:
         if self.ending is None:
@@ -164,7 +172,7 @@ class Pods(Applicant):
         joins = next((gang.id for gang in self.gangs.values() if not gang.waits), "") if self.gangs else ""
         if bound:
             pods = [each.pod for each in bound]
-            foreign = any(pod.spec.scheduler_name != SCHEDULER_NAME for pod in pods)
+            foreign = any(map(_would_come_back, pods))
             pinned = bare_pod_sets(draft, pods, bound=True)
             gang = draft.request(self.key, pinned, bound[0].order, terms_of(pods[0].metadata), protected=foreign)
             joins = joins or gang

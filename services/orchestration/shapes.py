@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from berth.shared.edge.jobs import number_in
 from berth.shared.events.base import ShapeId
 from berth.shared.events.orchestration import GangRequested, Shape, TopologyRequest
-from berth.shared.kube.meta import Requirement
+from berth.shared.kube.meta import LabelSelector, Requirement
 from berth.shared.kube.nodes import NodeSelector, NodeSelectorTerm
-from berth.shared.kube.pods import Pod, PodClaim, PodSpec
+from berth.shared.kube.pods import Pod, PodAffinityTerm, PodClaim, PodSpec, SpreadConstraint
 
 KEPT_IDLE_SHAPES = 1000
 """The next workload is often like the last, so a shape outlives its gangs."""
@@ -75,6 +75,24 @@ def topology_of(annotations: Mapping[str, str], exclusive: str = "", slice_size:
         return None
     size = (number_in(annotations, _SLICE_SIZE) or slice_size or 1) if slice_level else 1
     return TopologyRequest(required, preferred, slice_level, size, annotations.get(_GROUP, ""), exclusive)
+
+
+def in_group(topology: TopologyRequest | None, group: str) -> TopologyRequest | None:
+    """For pod sets that are parts of one, and so must share its domain."""
+    if topology and not topology.group and (topology.required or topology.preferred):
+        return replace(topology, group=group)
+    return topology
+
+
+def selected_labels(spec: PodSpec) -> set[str]:
+    """The keys of the pod labels that its affinity and spread rules look at."""
+    terms = spec.affinity.pod_affinity.required + spec.affinity.pod_anti_affinity.required
+    keys = {key for term in terms for key in term.mismatch_label_keys}
+    rules: tuple[PodAffinityTerm | SpreadConstraint, ...] = terms + spec.topology_spread_constraints
+    for rule in rules:
+        selector = rule.label_selector or LabelSelector()
+        keys.update(rule.match_label_keys, selector.match_labels, (each.key for each in selector.match_expressions))
+    return keys
 
 
 def volumes_of(spec: PodSpec) -> tuple[str, ...]:

@@ -1,26 +1,17 @@
 """Deployments, ReplicaSets, StatefulSets and DaemonSets, which stand for those of their Pods that are missing."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import count, islice
+from collections.abc import Container, Iterable, Iterator, Mapping
 
-from msgspec.structs import replace
-
-from berth.shared.edge.jobs import QUEUE_LABEL, controller_of, has_ended, same_object
+from berth.services.simulator.replicas import live, misplaced_daemons, missing_daemons, missing_replicas, node_of
+from berth.shared.edge.jobs import controller_of, has_ended, same_object
 from berth.shared.events.facts import ObjectApplied, ObjectDeleted
-from berth.shared.kube.meta import Key, Metadata, OwnerReference, key_of, split_key
-from berth.shared.kube.nodes import Node, Toleration, untolerated
-from berth.shared.kube.pods import Pod, PodSpec
-from berth.shared.kube.workloads import DaemonSet, PodController, StatefulSet
+from berth.shared.kube.meta import Key, key_of, split_key
+from berth.shared.kube.nodes import Node
+from berth.shared.kube.pods import Pod
+from berth.shared.kube.workloads import DaemonSet, PodController
 from berth.shared.machine import Agenda
 
-_DAEMONS_TOLERATE = tuple(
-    Toleration(f"node.kubernetes.io/{trouble}", "Exists")
-    for trouble in ("not-ready", "unreachable", "disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")
-)
-_HOST_NETWORK_TOLERATES = (Toleration("node.kubernetes.io/network-unavailable", "Exists"),)
 _KINDS = ("Deployment/", "ReplicaSet/", "StatefulSet/", "DaemonSet/")
-
-Fact = ObjectApplied | ObjectDeleted
 
 
 class Controllers:
@@ -45,10 +36,11 @@ class Controllers:
     def put(self, controller: PodController, position: int) -> None:
         key = controller.key
         former, turn = self._controllers.get(key, (controller, position))
-        if former.spec.template != controller.spec.template or not same_object(
-            former.metadata.uid, controller.metadata.uid
-        ):
+        is_same = same_object(former.metadata.uid, controller.metadata.uid)
+        if not is_same or former.spec.template != controller.spec.template:
             self._doomed |= dict.fromkeys(self._members(key))
+        elif controller.spec.replicas < former.spec.replicas:  # A dump's own surplus, as in a rollout, stays.
+            self._doomed |= dict.fromkeys(live(self._members(key))[controller.spec.replicas :])
         self._controllers[key] = controller, turn
         if isinstance(controller, DaemonSet):
             self._daemon_sets[key] = None
@@ -69,9 +61,8 @@ class Controllers:
         if owner.startswith(_KINDS):
             self._owner[key] = owner
             self._pods.setdefault(owner, {})[key] = pod
-            if owner.startswith("DaemonSet/") or not has_ended(pod):
-                return
-            self._touch(owner, position)
+            if has_ended(pod):
+                self._touch(owner, position)
 
     def pod_left(self, key: Key, position: int) -> None:
         if owner := self._owner.pop(key, None):
@@ -80,7 +71,7 @@ class Controllers:
             if not self._pods[owner]:
                 del self._pods[owner]
             if owner in self._daemon_sets:
-                self._changed_nodes.add(_node_of(pod), position)
+                self._changed_nodes.add(node_of(pod), position)
             else:
                 self._touch(owner, position)
 
@@ -118,94 +109,30 @@ class Controllers:
         owners = key, *(self._replica_sets(key) if replica_sets is None else replica_sets)
         return {name: pod for owner in owners for name, pod in self._pods.get(owner, {}).items()}
 
-    def decide(self, nodes: Mapping[str, Node], taken: Mapping[Key, object]) -> Iterator[Fact]:
+    def decide(self, nodes: Mapping[str, Node], taken: Container[Key]) -> Iterator[ObjectApplied | ObjectDeleted]:
         """`taken` has the keys of all Pods. Those that must go are deleted first, and replaced in a later batch."""
-        yield from map(ObjectDeleted, self._doomed)
+        doomed = dict(self._doomed)
+        made: dict[Key, ObjectApplied] = {}
+        for controller, turn, members in self._to_review():
+            if isinstance(controller, DaemonSet):
+                names = nodes if controller.key in self._changed else self._changed_nodes
+                candidates = [nodes[name] for name in names if name in nodes]
+                pods = missing_daemons(controller, members, candidates)
+                doomed |= dict.fromkeys(misplaced_daemons(controller, members, nodes))
+            else:
+                pods = missing_replicas(controller, members, lambda key: key in taken or key in made)
+            for pod in pods:
+                if pod.key not in taken:
+                    made.setdefault(pod.key, ObjectApplied(pod, turn))
+        yield from map(ObjectDeleted, doomed)
+        yield from made.values()
+
+    def _to_review(self) -> Iterator[tuple[PodController, int, dict[Key, Pod]]]:
         by_head: dict[Key, list[Key]] = {}
         for owner in self._pods if self._changed else ():
             by_head.setdefault(self._head(owner), []).append(owner)
-        made: set[Key] = set()
-        for key in dict.fromkeys((*self._changed, *(self._daemon_sets if self._changed_nodes else ()))):
-            if key not in self._controllers or self._head(key) != key:
-                continue
+        keys = {*self._changed, *(self._daemon_sets if self._changed_nodes else ())} & self._controllers.keys()
+        for key in sorted(keys, key=lambda key: self._controllers[key][1]):
             controller, turn = self._controllers[key]
-            if controller.metadata.deletion_timestamp:
-                continue
-            members = self._members(key, by_head.get(key, ()))
-            if isinstance(controller, DaemonSet):
-                names = nodes if key in self._changed else self._changed_nodes
-                pods: Iterable[Pod | Key] = _daemons(controller, members, names, nodes)
-            else:
-                pods = _replicas(controller, members, lambda pod: pod in taken or pod in made)
-            for pod in pods:
-                if isinstance(pod, str):
-                    if pod not in self._doomed:
-                        yield ObjectDeleted(pod)
-                elif pod.key not in taken and pod.key not in made:
-                    made.add(pod.key)
-                    yield ObjectApplied(pod, turn)
-
-
-def _replicas(
-    controller: PodController, members: dict[Key, Pod], is_taken: Callable[[Key], bool]
-) -> Iterator[Pod | Key]:
-    """Pods to make, and the keys of those to delete."""
-    name, namespace, replicas = controller.metadata.name, controller.metadata.namespace, controller.spec.replicas
-    live = [key for key, pod in members.items() if not has_ended(pod) and not pod.metadata.deletion_timestamp]
-    if isinstance(controller, StatefulSet):
-        names = {key_of("Pod", namespace, f"{name}-{ordinal}"): f"{name}-{ordinal}" for ordinal in range(replicas)}
-        yield from (key for key in live if key not in names)
-        yield from (_pod(controller, pod_name) for key, pod_name in names.items() if not is_taken(key))
-        return
-    yield from live[replicas:]
-    candidates = (f"{name}-{number}" for number in count())
-    unused = (each for each in candidates if not is_taken(key_of("Pod", namespace, each)))
-    yield from (_pod(controller, each) for each in islice(unused, max(0, replicas - len(live))))
-
-
-def _daemons(
-    daemon_set: DaemonSet, members: dict[Key, Pod], names: Iterable[str], nodes: Mapping[str, Node]
-) -> Iterator[Pod | Key]:
-    spec = daemon_set.spec.template.spec
-    tolerations = spec.tolerations + _DAEMONS_TOLERATE + (_HOST_NETWORK_TOLERATES if spec.host_network else ())
-    present = {_node_of(pod): key for key, pod in members.items() if not has_ended(pod)}
-    for name in names:
-        node = nodes.get(name)
-        if node is None:
-            continue
-        if name not in present and _selects(spec, node) and not untolerated(node.spec.taints, tolerations):
-            yield _pod(daemon_set, f"{daemon_set.metadata.name}-{name}", replace(spec, node_name=name))
-        elif name in present and not _selects(spec, node):
-            yield present[name]
-
-
-def _selects(spec: PodSpec, node: Node) -> bool:
-    name, labels, required = node.metadata.name, node.metadata.labels, spec.affinity.node_affinity.required
-    return (
-        spec.node_name in ("", name)
-        and spec.node_selector.items() <= labels.items()
-        and (required is None or required.matches(name, labels))
-    )
-
-
-def _node_of(daemon: Pod) -> str:
-    """Until it is bound, a DaemonSet's pod names its node in its affinity."""
-    required = daemon.spec.affinity.node_affinity.required
-    terms = required.node_selector_terms if required else ()
-    named = (value for term in terms for field in term.match_fields for value in field.values)
-    return daemon.spec.node_name or next(named, "")
-
-
-def _pod(controller: PodController, name: str, spec: PodSpec | None = None) -> Pod:
-    """As under Kueue, a queue label on the controller is its pods'."""
-    own, template = controller.metadata, controller.spec.template
-    queue = {QUEUE_LABEL: own.labels[QUEUE_LABEL]} if QUEUE_LABEL in own.labels else {}
-    metadata = Metadata(
-        name,
-        own.namespace,
-        labels=template.metadata.labels | queue,
-        annotations=template.metadata.annotations,
-        owner_references=(OwnerReference(type(controller).__name__, own.name, own.uid, controller=True),),
-        creation_timestamp=own.creation_timestamp,
-    )
-    return Pod(metadata, controller.fault, spec or template.spec)
+            if self._head(key) == key and not controller.metadata.deletion_timestamp:
+                yield controller, turn, self._members(key, by_head.get(key, ()))

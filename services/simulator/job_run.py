@@ -119,15 +119,19 @@ class JobRun(Run):
             for rank in sorted(share.bound):
                 name = share.pod_set.pods[rank]
                 pod = self.owner.bound_pods.get(name)
-                index = (completion_index(pod) if pod else 0) if self.stage.indexed else NO_INDEX
-                ready = pod is not None and is_ready_at_once(pod, self._script_of(name))
-                report.start(share, (rank,), (name,), (index,), ready)
+                if pod is None:  # It was deleted in the meantime.
+                    report.spent.append((share, (rank,)))
+                else:
+                    index = completion_index(pod) if self.stage.indexed else NO_INDEX
+                    report.start(share, (rank,), (name,), (index,), is_ready_at_once(pod, self._script_of(name)))
 
     def _script_of(self, bound_pod: str) -> Script:
         pod = self.owner.bound_pods.get(bound_pod)
         return self.template.script.amended(pod.metadata.annotations) if pod else self.template.script
 
     def start_pods(self, report: Report, shares: Sequence[Share]) -> None:
+        if self.active_since is None:  # No pod will follow those that arrived bound.
+            report.spent += [(share, share.free) for share in shares if share.free and share.pod_set.nodes]
         if not self.wants_pods or self.key in report.stalled:
             return
         stage, tally = self.stage, self.tally

@@ -1,10 +1,18 @@
 """The simulated nodes, and what their changes mean for the slots on them."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Hashable, Iterable
+from typing import NamedTuple
 
 from berth.shared.edge.jobs import same_object
 from berth.shared.edge.slots import Pool, Share
 from berth.shared.kube.nodes import Node
+
+
+class _Closure(NamedTuple):
+    """A node has stopped taking pods, or some of them."""
+
+    former_bars: frozenset[Hashable]
+    shares: set[Share]  # That had slots on it then.
 
 
 class Nodes:
@@ -13,19 +21,24 @@ class Nodes:
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
         self.by_name: dict[str, Node] = {}
-        self._closed: dict[str, set[Share]] = {}  # By node, who had slots there when it stopped taking pods.
+        self._closed: dict[str, _Closure] = {}
 
     def put(self, node: Node) -> list[Share]:
-        """Returns the shares that it spoils. A node that is NotReady or cordoned keeps the pods that it has."""
+        """Returns the shares that it spoils. A NotReady, cordoned or tainted node keeps the pods that it has."""
         name = node.metadata.name
         former = self.by_name.get(name)
         spoiled = self.remove(name, "") if former and not same_object(former.metadata.uid, node.metadata.uid) else []
         self.by_name[name] = node
-        if _is_open(node):
-            self._closed.pop(name, None)
-        elif name not in self._closed and (shares := self._pool.on_node(name)):
-            self._closed[name] = set(shares)
+        if former:
+            self._note_bars(name, _bars(former), _bars(node))
         return spoiled
+
+    def _note_bars(self, name: str, before: frozenset[Hashable], now: frozenset[Hashable]) -> None:
+        closure = self._closed.get(name)
+        if closure and now <= closure.former_bars:
+            del self._closed[name]
+        if not now <= before and (shares := self._pool.on_node(name)):
+            self._closed[name] = _Closure(closure.former_bars & before if closure else before, set(shares))
 
     def remove(self, name: str, uid: str) -> list[Share]:
         node = self.by_name.get(name)
@@ -47,15 +60,18 @@ class Nodes:
     def approve(self, share: Share, nodes: Iterable[str]) -> None:
         """Allocation has chosen these nodes for it as they are now."""
         for name in nodes:
-            self._closed.get(name, set()).discard(share)
+            if name in self._closed:
+                self._closed[name].shares.discard(share)
 
     def closed_to(self, share: Share) -> Collection[int]:
         """Its empty slots on nodes that have stopped taking pods since they were granted."""
         if not self._closed or not share.free:
             return ()
-        closed = {name for name in self._closed.keys() & share.hosts if share in self._closed[name]}
+        closed = {name for name in self._closed.keys() & share.hosts if share in self._closed[name].shares}
         return [rank for rank in share.free if share.nodes[rank] in closed] if closed else ()
 
 
-def _is_open(node: Node) -> bool:
-    return node.ready and not node.spec.unschedulable
+def _bars(node: Node) -> frozenset[Hashable]:
+    """Whatever may keep a new pod off it."""
+    troubles = ["NotReady"] * (not node.ready) + ["cordoned"] * node.spec.unschedulable
+    return frozenset((*troubles, *(taint for taint in node.spec.taints if taint.effect != "PreferNoSchedule")))

@@ -36,7 +36,7 @@ class Roster(Machine, Generic[Kept]):
         self.author = Service.GATEWAY  # Of the batch at hand.
         self.decided_at = 0
         self._dependents: dict[Key, Kept] = {}
-        self._families: dict[Kept, dict[Key, None]] = {}
+        self._families: dict[Kept, dict[Key, str]] = {}  # The uid of each dependent.
         self._unsorted: dict[Key, tuple[Job | Pod, int]] = {}
 
     @abstractmethod
@@ -87,7 +87,7 @@ class Roster(Machine, Generic[Kept]):
         if entry := self.workloads.get(event.key):
             if same_object(entry.uid, event.uid):
                 self._strike(entry)
-        elif entry := self._dependents.get(event.key):
+        elif (entry := self._dependents.get(event.key)) and same_object(self._families[entry][event.key], event.uid):
             self._disown(entry, event.key)
             self.dependent_left(entry, event.key)
 
@@ -111,11 +111,12 @@ class Roster(Machine, Generic[Kept]):
         if not entry or not job:
             return False
         former = self._dependents.get(key)
+        is_new = former is not entry or not same_object(self._families[entry][key], owned.metadata.uid)
         if former:
             self._disown(former, key)
         self._dependents[key] = entry
-        self._families.setdefault(entry, {})[key] = None
-        self.dependent_applied(entry, job, owned, is_new=former is not entry)
+        self._families.setdefault(entry, {})[key] = owned.metadata.uid
+        self.dependent_applied(entry, job, owned, is_new)
         return True
 
     def _owner_of(self, owned: Job | Pod) -> Kept | None:
