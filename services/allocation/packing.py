@@ -16,11 +16,13 @@ from berth.services.allocation.nodes import Nodes
 from berth.services.allocation.room import Room
 from berth.shared.quantity import Amounts
 
-FED_WEIGHT = 0.25  # The part of a free GPU's usefulness that depends on there being CPU and memory to go with it.
+FED_WEIGHT = 0.3  # The part of a free GPU's usefulness that depends on there being CPU and memory to go with it.
 MAX_COST = 999
 
-FIRST_REVIEW = 16  # Placements before the mix of shapes is first taken. Each review voids all costs, so they are rare.
-REVIEW_GROWTH = 4
+# The mix of shapes is taken early, since one blind placement can strand a node's GPUs, and then ever more seldom,
+# since each review voids all costs.
+FIRST_REVIEW = 2
+REVIEW_GROWTH = 3
 LONGEST_BETWEEN_REVIEWS = 16_384
 SHAPES_IN_MIX = 128
 SHAPES_COUNTED = 4096

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -35,7 +36,7 @@ class Ask(Struct, frozen=True):
         return not names or self.name in names or self.name.partition("/")[0] in names
 
 
-class Want(Struct, frozen=True):
+class Want(Struct, frozen=True, dict=True):
     """A claim that has yet to be allocated."""
 
     key: str  # A digest of the rest.
@@ -45,6 +46,7 @@ class Want(Struct, frozen=True):
     def asks(self) -> Iterator[Ask]:
         return (ask for alternatives in self.requests for ask in alternatives)
 
+    @cached_property
     def most_by_class(self) -> Counter[str]:
         total: Counter[str] = Counter()
         for alternatives in self.requests:

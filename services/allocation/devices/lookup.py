@@ -77,7 +77,7 @@ class Lookup:
             else:
                 want = self._want(_spec_of(found))
                 entries.append(Entry(names, alike[0].resource_claim_name, want))
-                by_class.update(want.most_by_class())
+                by_class.update(want.most_by_class)
         return entries, allocated, dict(by_class)
 
     def _find(self, source: Source, entry: PodClaim) -> ResourceClaim | ResourceClaimTemplate:

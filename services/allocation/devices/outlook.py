@@ -15,6 +15,8 @@ from berth.services.allocation.devices.shelf import Shelf
 from berth.services.allocation.devices.units import Bite, Stock, after
 from berth.shared.kube.dra import DeviceClaim
 
+Bites = tuple[Bite, ...]
+
 Prospects = NDArray[np.float64]
 """A column for each demand. The rows are the free units that it could use, the devices, and those devices' sizes."""
 
@@ -22,7 +24,7 @@ Prospects = NDArray[np.float64]
 class Appeal:
     """What each demand could take of one kind of unit."""
 
-    def __init__(self, bites: tuple[tuple[Bite, ...], ...]) -> None:
+    def __init__(self, bites: tuple[Bites, ...]) -> None:
         self._bites = list(dict.fromkeys(bites))
         self._columns = [self._bites.index(each) for each in bites]
         self._prospects: Memo[Stock, Prospects] = Memo(2**10)
@@ -41,8 +43,10 @@ class Outlook:
     def __init__(self, demands: Sequence[Demand]) -> None:
         self._wants = [_first_request(demand) for demand in demands]
         self._reads = reads_of_all(self._wants)
+        self._reads_of = [reads_of_all([want]) for want in self._wants]
+        self._bites: dict[tuple[int, str], list[Bites]] = {}
         self._appeals: dict[str, list[Appeal]] = {}
-        self._alike: dict[tuple[tuple[Bite, ...], ...], Appeal] = {}
+        self._alike: dict[tuple[Bites, ...], Appeal] = {}
         self._rows: dict[Hashable, int] = {}
         self.table: Prospects = np.zeros((16, 3, len(demands)))
         self.counts = [want.requests[0][0].request.count for want in self._wants]
@@ -65,13 +69,18 @@ class Outlook:
         return self._rows[key]
 
     def _appeals_of(self, shelf: Shelf) -> list[Appeal]:
-        options = Problem(self._wants, [shelf]).options
-        bites: list[list[list[Bite]]] = [[[] for _ in options] for _ in shelf.units]
-        for column, option in enumerate(options):
+        by_unit = zip(*(self._bites_of(column, shelf) for column in range(len(self._wants))), strict=True)
+        return [self._alike.get(bites) or self._alike.setdefault(bites, Appeal(bites)) for bites in by_unit]
+
+    def _bites_of(self, column: int, shelf: Shelf) -> list[Bites]:
+        """By unit. It goes by what this one demand reads, so that another that reads UUIDs does not slow it."""
+        key = column, shelf.look(self._reads_of[column])
+        if key not in self._bites:
+            bites = self._bites[key] = [Bites() for _ in shelf.units]
+            (option,) = Problem([self._wants[column]], [shelf]).options
             for each in option.candidates:
-                bites[each.unit][column] += [each.bite] if each.bite else []
-        keys = [tuple(map(tuple, each)) for each in bites]
-        return [self._alike.get(key) or self._alike.setdefault(key, Appeal(key)) for key in keys]
+                bites[each.unit] += (each.bite,) if each.bite else ()
+        return self._bites[key]
 
 
 def _first_request(demand: Demand) -> Want:
