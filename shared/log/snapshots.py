@@ -16,12 +16,15 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 import berth
+from berth.shared.clock import SECOND, Instant
 from berth.shared.machine import Fold
 
 State = TypeVar("State", bound=Fold)
 
 MIN_EVENTS_BETWEEN = 20_000
+MAX_EVENTS_BETWEEN = 200_000  # What a past moment may have to fold, unless the state is huge.
 BYTES_PER_EVENT = 64  # Of pickling, which bounds what snapshots add to the cost of an event.
+REST = 30 * SECOND  # Of the log's time. A burst of work is not interrupted by the smaller intervals.
 
 log = logging.getLogger(__name__)
 
@@ -57,22 +60,28 @@ class Snapshot(Struct, frozen=True):
 
 
 class Pace:
-    """Spaces snapshots in proportion to their size."""
+    """Spaces the snapshots of one fold in proportion to their size."""
 
     def __init__(self) -> None:
-        self._next = MIN_EVENTS_BETWEEN
+        self._earliest, self._latest = MIN_EVENTS_BETWEEN, MAX_EVENTS_BETWEEN
+        self._rested_at: Instant | None = None
 
     def due(self, state: Fold) -> bool:
-        return state.position >= self._next
+        if self._rested_at is None:
+            self._rested_at = state.time + REST
+        return state.position >= (self._earliest if state.time >= self._rested_at else self._latest)
 
-    def note(self, position: int, size: int) -> None:
-        self._next = position + max(MIN_EVENTS_BETWEEN, size // BYTES_PER_EVENT)
+    def note(self, state: Fold, size: int) -> None:
+        paid_for = size // BYTES_PER_EVENT
+        longest = max(MAX_EVENTS_BETWEEN, paid_for // 4)
+        self._earliest = state.position + min(max(MIN_EVENTS_BETWEEN, paid_for), longest)
+        self._latest, self._rested_at = state.position + longest, state.time + REST
 
     def pickle(self, state: Fold) -> bytes:
-        self.note(state.position, 0)  # Holds if pickling fails.
+        self.note(state, 0)  # Holds if pickling fails.
         with collector_paused():
             pickled = pickle.dumps(state, protocol=5)
-        self.note(state.position, len(pickled))
+        self.note(state, len(pickled))
         return pickled
 
     def take(self, state: Fold) -> Snapshot:
@@ -107,7 +116,7 @@ def thaw(kind: type[State], snapshot: Snapshot | None, pace: Pace | None = None)
         log.warning("passing over the snapshot of %s at seq %d: %s", snapshot.name, snapshot.seq, error)
         return kind()
     if pace:
-        pace.note(snapshot.seq, len(pickled))
+        pace.note(state, len(pickled))
     return state
 
 

@@ -44,7 +44,7 @@ RACY = {"affinity", "queues", "preemption", "failures", "bound-pods", "node-loss
 
 def trial(seed):
     """Fails an assertion, or gives the hash of the log."""
-    frequent_snapshots = patch.multiple(snapshots, MIN_EVENTS_BETWEEN=60, BYTES_PER_EVENT=2**30)
+    frequent_snapshots = patch.multiple(snapshots, MIN_EVENTS_BETWEEN=60, BYTES_PER_EVENT=2**30, REST=0)
     with TemporaryDirectory() as folder, frequent_snapshots, no_errors_logged():
         each = Trial(seed, Path(folder, "log.db"))
         with asyncio.Runner(loop_factory=VirtualLoop) as runner:
@@ -198,7 +198,7 @@ class Trial:
         assert verify_log(log).violations == []
         assert not [entry for entry in logged if isinstance(entry.event, EventSkipped)]
         assert [event["seq"] for event in self.published()] == [entry.seq for entry in logged]
-        self.judge_acknowledgements(logged)
+        self.judge_acknowledgements(batches)
         fresh, view = Machines.fresh(), View()
         for batch in batches:
             for state in (*fresh, view):
@@ -206,8 +206,9 @@ class Trial:
         self.judge_progress(fresh, view)
         self.judge_states(fresh, view)
 
-    def judge_acknowledgements(self, logged):
-        submitted = [(entry.seq, json.encode(entry.event)) for entry in logged if entry.service is Service.GATEWAY]
+    def judge_acknowledgements(self, batches):
+        from_clients = [batch for batch in batches if batch.service is Service.GATEWAY]
+        submitted = [(batch.seq, json.encode(event)) for batch in from_clients for event in batch.events]
         for manifests, seq in self.acknowledged:
             facts = Counter(json.encode(fact) for each in read(manifests) for fact in facts_of(each))
             seqs = [at for at, event in submitted if event in facts]

@@ -43,14 +43,17 @@ async def published(bus, head):
 
 
 async def test_wiping_nats_loses_nothing(nats_server, tmp_path):
-    async with connect(nats_server.url, 60) as one, connect(nats_server.url, 60) as other:
-        async with running(Journal(one, tmp_path / "log.db"), Shell(other, Echo), author := Author(other)):
-            await insist(author, "a")
-            before = await published(other, 2)
-            nats_server.wipe()
-            await asyncio.to_thread(nats_server.start)
-            await insist(author, "b")
-            after = await published(other, 4)
+    async with (
+        connect(nats_server.url, 60) as one,
+        connect(nats_server.url, 60) as other,
+        running(Journal(one, tmp_path / "log.db"), Shell(other, Echo), author := Author(other)),
+    ):
+        await insist(author, "a")
+        before = await published(other, 2)
+        nats_server.wipe()
+        await asyncio.to_thread(nats_server.start)
+        await insist(author, "b")
+        after = await published(other, 4)
     assert after[:2] == before
     assert [each.pop("subject") for each in after] == ["berth.events.gateway", "berth.events.inventory"] * 2
     with Store.open(tmp_path / "log.db") as log:
@@ -59,24 +62,30 @@ async def test_wiping_nats_loses_nothing(nats_server, tmp_path):
 
 async def test_a_batch_or_an_event_may_be_larger_than_a_message(nats_url, tmp_path):
     names = ["x" * 1_200_000, *(f"{number:0200}" for number in range(10_000))]
-    async with connect(nats_url, 60) as one, connect(nats_url, 60) as other:
-        async with running(Journal(one, tmp_path / "log.db"), author := Author(other)):
-            await author.follower.reach(await insist(author, *names))
-            events = await published(other, len(names))
+    async with (
+        connect(nats_url, 60) as one,
+        connect(nats_url, 60) as other,
+        running(Journal(one, tmp_path / "log.db"), author := Author(other)),
+    ):
+        await author.follower.reach(await insist(author, *names))
+        events = await published(other, len(names))
     assert list(author.follower[Echo].due) == names
     assert events[0]["omitted"] and [each["key"] for each in events[1:]] == [f"Node//{name}" for name in names[1:]]
 
 
 async def test_it_survives_losing_the_nats_server_that_it_uses(nats_cluster, tmp_path):
-    async with connect(nats_cluster.url, 60) as one, connect(nats_cluster.url, 60) as other:
-        async with running(Journal(one, tmp_path / "log.db"), Shell(other, Echo), author := Author(other)):
-            await insist(author, "a")
-            await published(other, 2)
-            assert (await other.client.jetstream(timeout=60).stream_info(NAME)).config.num_replicas == 3
-            next(each for each in nats_cluster.servers if each.port == one.client.connected_url.port).kill()
-            await insist(author, "b")
-            await until(lambda: author.answered == ["a", "b"])
-            assert [each["seq"] for each in await published(other, 4)] == [1, 2, 3, 4]
+    async with (
+        connect(nats_cluster.url, 60) as one,
+        connect(nats_cluster.url, 60) as other,
+        running(Journal(one, tmp_path / "log.db"), Shell(other, Echo), author := Author(other)),
+    ):
+        await insist(author, "a")
+        await published(other, 2)
+        assert (await other.client.jetstream(timeout=60).stream_info(NAME)).config.num_replicas == 3
+        next(each for each in nats_cluster.servers if each.port == one.client.connected_url.port).kill()
+        await insist(author, "b")
+        await until(lambda: author.answered == ["a", "b"])
+        assert [each["seq"] for each in await published(other, 4)] == [1, 2, 3, 4]
 
 
 async def test_a_full_disk_gives_errors_and_no_acknowledgement(tmp_path, monkeypatch):

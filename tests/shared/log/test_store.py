@@ -19,10 +19,10 @@ from berth.shared.log.records import entries
 from berth.shared.log.snapshots import Snapshot, thaw
 from berth.shared.log.store import Store
 from berth.shared.log.writing import write_record
-from tests.support.objects import job, node, write
+from tests.support.objects import at, claim_template, device_class, job, jobset, node, pod, resource_slice
 from tests.support.random_cluster import FEATURES, random_cluster
 from tests.support.recorded import recorded
-from tests.support.run import run
+from tests.support.run import run, write
 from tests.support.tally import Echo, batches_of, facts
 
 
@@ -57,7 +57,7 @@ def test_what_is_no_log_is_refused(tmp_path, data, message):
 def test_a_past_moment_takes_in_whole_batches():
     with recorded(batches_of(facts("a", "b"), facts("c"))) as log:
         assert [log.seq_at(time) for time in (0, 1_000_000, 1_999_999, 2**70)] == [0, 2, 2, 3]
-        assert ["".join(log.state(Echo, at).due) for at in (0, 1, 2, 3, 99)] == ["", "ab", "ab", "abc", "abc"]
+        assert ["".join(log.state(Echo, seq).due) for seq in (0, 1, 2, 3, 99)] == ["", "ab", "ab", "abc", "abc"]
 
 
 def found_by_scanning(batches, query, after=0):
@@ -82,9 +82,10 @@ def test_the_index_finds_what_a_scan_finds_across_spans():
 
 
 def test_every_facet_of_a_real_run_is_found():
-    played = run(random_cluster(1, FEATURES))
-    queries = [Query(key=key) for key in list(played.view.workloads)[:4]]
-    queries += [Query(node="n000"), Query(device="gpu-0"), Query(namespace="default"), Query(namespace="lab")]
+    cluster = node(), device_class(), resource_slice(), claim_template()
+    played = run(cluster, job("a", claim="gpu"), at("5s", pod("b", namespace="lab")), jobset("c"))
+    queries = [Query(key=key) for key in (*played.view.workloads, "Node//n1")]
+    queries += [Query(node="n1"), Query(device="gpu-0"), Query(namespace="default"), Query(namespace="lab")]
     with recorded(played.batches) as log:
         for query in queries:
             assert list(log.events(query)) == found_by_scanning(played.batches, query) != []

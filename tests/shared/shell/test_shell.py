@@ -123,7 +123,7 @@ def test_a_decision_carries_the_trace_of_its_cause(play):
 
 
 def test_a_new_replica_starts_from_a_snapshot(play, monkeypatch):
-    monkeypatch.setattr(snapshots, "MIN_EVENTS_BETWEEN", 10)
+    monkeypatch.setattr(snapshots, "MAX_EVENTS_BETWEEN", 10)
 
     @play
     async def _(stack):
