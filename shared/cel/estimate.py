@@ -3,17 +3,20 @@
 The library limits loops but not memory, and a trial on one device says nothing of a branch that only another takes.
 """
 
+import re
 from math import prod
 from typing import Any, NamedTuple
 
-from berth.shared.cel.messages import children, is_binding
+from berth.shared.cel.messages import children, is_binding, is_constant_text
 
 _MOST_ITERATIONS = 10_000  # The library's limits.
 _LONGEST_RANGE = 1_000_000
 _LONGEST_FORMATTED_NUMBER = 1_400
 _SMALL_TYPES = range(1, 5)  # bool, int, uint and double.
 _TO_AN_ITEM = ("_[_]", "_[?_]", "_?._", "first", "last", "min", "max", "sum")
-_QUADRATIC = ("sets.contains", "sets.equivalent", "sets.intersects", "matches", "find", "findAll", "contains")
+_REGEX = ("matches", "find", "findAll")
+_QUADRATIC = ("sets.contains", "sets.equivalent", "sets.intersects", "contains", *_REGEX)
+_SWELLS = re.compile(r"\\[pP]|\{[0-9]*,?[0-9]{2}|\}\)+\{")  # Unicode classes, and long or nested repeats.
 
 
 class Bulk(NamedTuple):
@@ -60,6 +63,8 @@ class Estimate:
         result = _NUMBER if node.id in self._small else _result(node, parts)
         totals = [part.total for part in parts] * (2 if function == "distinct" else 1)
         self.work += times * (result.total + (prod if function in (*_QUADRATIC, "distinct") else sum)(totals))
+        if function in _REGEX:
+            self.work += times * _regex_work(node.call.args[-1 if function == "matches" else 0])
         return result
 
     def _loop(self, node: Any, scope: dict[str, Bulk], times: int) -> Bulk:
@@ -71,6 +76,11 @@ class Estimate:
             step = self._bulk(loop.step, inner, min(times * over.length, _MOST_ITERATIONS))
             total = Bulk(min(over.length, _MOST_ITERATIONS) * step.length, step.item) if total.item else _NUMBER
         return self._bulk(loop.result, scope | {loop.total: total}, times)
+
+
+def _regex_work(pattern: Any) -> int:
+    """Of compiling it. A short pattern can stand for a large automaton."""
+    return 5_000 if is_constant_text(pattern) and not _SWELLS.search(pattern.constant.text) else 2_000_000
 
 
 def _item(bulk: Bulk) -> Bulk:

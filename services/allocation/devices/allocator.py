@@ -9,18 +9,19 @@ from berth.services.allocation.devices.catalogue import Catalogue
 from berth.services.allocation.devices.claims import Claims
 from berth.services.allocation.devices.demand import Demand, Entry, Source
 from berth.services.allocation.devices.grants import grants
-from berth.services.allocation.devices.holdings import Holdings
+from berth.services.allocation.devices.holdings import Holdings, Stage
 from berth.services.allocation.devices.lookup import Lookup
 from berth.services.allocation.devices.memo import Memo
 from berth.services.allocation.devices.outlook import Outlook
 from berth.services.allocation.devices.solver import NO_DEVICES, Offer, Outcomes, Site, Solver
 from berth.shared.clock import Instant
 from berth.shared.events import Event
-from berth.shared.events.allocation import Obstacle
+from berth.shared.events.allocation import GangPlaced, Obstacle
 from berth.shared.events.base import GangId
 from berth.shared.events.devices import ClaimGrant, SlotDevices
 from berth.shared.events.facts import ObjectApplied, ObjectDeleted, SelectorRefused
 from berth.shared.events.inventory import NodeCached, NodeRemoved
+from berth.shared.events.orchestration import PodSet
 from berth.shared.kube import AnyObject
 from berth.shared.kube.dra import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from berth.shared.kube.meta import Key, key_of, split_key
@@ -63,6 +64,10 @@ class Devices:
                 self._put(key, None, time)
             case SelectorRefused():
                 self._lookup.refuse(event.expression, event.reason)
+            case GangPlaced():
+                for grant in (grant for each in event.pod_sets for slot in each.devices for grant in slot):
+                    if grant.adopted:
+                        self._claims.hand_over(_claim_key(split_key(event.gang).namespace, grant.shared))
 
     def changes(self) -> set[str] | None:
         """The nodes whose offers may have changed since the last call, or None for all."""
@@ -136,16 +141,19 @@ class Devices:
         """What the cluster has given it. That is a fact, so it is not checked against the node."""
         return tuple(self._allocations(namespace, claims))
 
-    def hold(self, gang: GangId, devices: SlotDevices) -> None:
-        self._book(gang, devices, 1)
+    def hold(self, gang: GangId, devices: SlotDevices, pod_set: PodSet | None = None) -> None:
+        """One slot's. Given their pod sets, slots that cannot overlap in time share a device's capacity."""
+        self._book(gang, devices, pod_set, 1)
 
-    def release(self, gang: GangId, devices: SlotDevices) -> None:
-        self._book(gang, devices, -1)
+    def release(self, gang: GangId, devices: SlotDevices, pod_set: PodSet | None = None) -> None:
+        """The exact inverse of `hold`."""
+        self._book(gang, devices, pod_set, -1)
 
-    def _book(self, gang: GangId, devices: SlotDevices, count: int) -> None:
+    def _book(self, gang: GangId, devices: SlotDevices, pod_set: PodSet | None, count: int) -> None:
+        stage = Stage(pod_set.name, pod_set.after) if pod_set else Stage()
         for grant in devices:
             claim = grant.shared and _claim_key(split_key(gang).namespace, grant.shared)
-            for pool in self._holdings.book(gang, claim, grant, count):
+            for pool in self._holdings.book(gang, stage, claim, grant, count):
                 self._catalogue.restock(pool)
             if grant.adopted and count > 0:
                 self._claims.hand_over(claim)

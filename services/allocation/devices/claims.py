@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from berth.services.allocation.devices.capacity import billionths
 from berth.services.allocation.devices.catalogue import Catalogue
-from berth.services.allocation.devices.holdings import Amounts, Holdings, PoolId, share_in, tally
+from berth.services.allocation.devices.holdings import Amounts, Holdings, PoolId, Stage, share_in, tally
 from berth.services.allocation.devices.shelf import draws_of
 from berth.shared.clock import Instant
 from berth.shared.events.devices import ClaimGrant, DeviceGrant
@@ -106,7 +106,7 @@ class Claims:
         self._book(key, arrival.grant, 1)
 
     def _book(self, key: Key, grant: ClaimGrant, count: int) -> None:
-        for pool in self._holdings.book(key, key, grant, count):
+        for pool in self._holdings.book(key, Stage(), key, grant, count):
             tally(self._arrivals_in, pool, key, count)
             self._catalogue.restock(pool)
 

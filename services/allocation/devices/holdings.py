@@ -27,8 +27,16 @@ class Draw(NamedTuple):
     groups: tuple[str, ...]
 
 
+class Stage(NamedTuple):
+    """A pod set, and those of its gang that end before it starts."""
+
+    name: str = ""
+    after: tuple[str, ...] = ()
+
+
 class Holding(NamedTuple):
     holder: str  # A gang or, if it arrived allocated, the claim itself.
+    stage: Stage
     claim: Key  # If others can hold the same claim.
     request: str
     device: str
@@ -46,14 +54,14 @@ class Holdings:
     def in_pool(self, pool: PoolId) -> Counter[Holding]:
         return self._by_pool.get(pool) or Counter()
 
-    def book(self, holder: str, claim: Key, grant: ClaimGrant, count: int) -> Iterator[PoolId]:
+    def book(self, holder: str, stage: Stage, claim: Key, grant: ClaimGrant, count: int) -> Iterator[PoolId]:
         """Holds, or with a count of -1 releases. Yields the pools that this changes."""
         if claim and holder != claim:
             tally(self._by_claim, claim, _encode(replace(grant, claim="", adopted=False)), count)
         for device in grant.devices:
             if not device.admin_access:
                 draws = tuple(Draw(each.counter_set, _sorted(each.counters), each.groups) for each in device.draws)
-                holding = Holding(holder, claim, device.request, device.device, share_in(device), draws)
+                holding = Holding(holder, stage, claim, device.request, device.device, share_in(device), draws)
                 tally(self._by_pool, (device.driver, device.pool), holding, count)
                 yield device.driver, device.pool
 

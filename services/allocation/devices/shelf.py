@@ -6,12 +6,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 from berth.services.allocation.devices.capacity import billionths
-from berth.services.allocation.devices.holdings import Holding, Holdings, PoolId
+from berth.services.allocation.devices.holdings import Holding, Holdings, PoolId, Stage
 from berth.services.allocation.devices.units import Gauge, Piece, Stock, Unit, groups_of, narrowed, stock, unit
 from berth.shared.cel import Reads, visible
 from berth.shared.digest import digest
 from berth.shared.events.devices import CounterDraw
 from berth.shared.kube.dra import CounterSet, Device, ResourceSliceSpec
+from berth.shared.peak import peak
 
 
 class Listing(NamedTuple):
@@ -62,32 +63,49 @@ class NamedUnit:
         )
 
     def less(self, held: dict[Holding, int]) -> Stock:
-        """Facts may overbook, which leaves nothing free."""
+        """Facts may overbook, and so may stages that take turns. That leaves nothing free."""
         free, groups = list(self.unit.untouched.free), list(self.unit.untouched.groups)
-        drawn: Counter[tuple[str, int]] = Counter()  # A device draws once, however many hold it.
+        for draw in (draw for holding in held for draw in holding.draws):
+            if (index := self.counter_sets.get(draw.counter_set)) is not None:
+                groups[index] = narrowed(groups[index], groups_of(draw.groups))
+        for gauge, amount in (*self._draws(held), *self._shares(held)):
+            free[gauge] -= amount
+        # A newcomer to a shared device would keep it, and its counters, after those that take turns with it need them.
+        can_join = all(free[gauge] >= 0 for gauge in self.unit.counters)
+        here = [(self.devices[each.device], each.share is not None) for each in held if each.device in self.devices]
+        closed = (piece for piece, shared in here if not (shared and can_join and self.unit.pieces[piece].shareable))
+        left = tuple(max(0, amount) for amount in free)
+        return stock(self.unit, left, tuple(groups), frozenset(piece for piece, _ in here), frozenset(closed))
+
+    def _draws(self, held: dict[Holding, int]) -> list[tuple[int, int]]:
+        """A device draws once, however many hold it."""
+        drawn: dict[tuple[str, int], int] = {}
         for holding in held:
             for draw in holding.draws:
-                if (index := self.counter_sets.get(draw.counter_set)) is not None:
-                    groups[index] = narrowed(groups[index], groups_of(draw.groups))
-                    for name, amount in draw.counters:
-                        if (gauge := self._counters.get((draw.counter_set, name))) is not None:
-                            drawn[holding.device, gauge] = max(amount, drawn.get((holding.device, gauge), 0))
-        for gauge, amount in [*((gauge, amount) for (_, gauge), amount in drawn.items()), *self._shares(held)]:
-            free[gauge] = max(0, free[gauge] - amount)
-        here = [(self.devices[each.device], each.share) for each in held if each.device in self.devices]
-        closed = frozenset(piece for piece, share in here if share is None or not self.unit.pieces[piece].shareable)
-        return stock(self.unit, tuple(free), tuple(groups), frozenset(piece for piece, _ in here), closed)
+                for name, amount in draw.counters:
+                    if (gauge := self._counters.get((draw.counter_set, name))) is not None:
+                        drawn[holding.device, gauge] = max(amount, drawn.get((holding.device, gauge), 0))
+        return [(gauge, amount) for (_, gauge), amount in drawn.items()]
 
     def _shares(self, held: dict[Holding, int]) -> Iterator[tuple[int, int]]:
-        """A claim counts once, however many hold it."""
-        counts: Counter[Holding] = Counter()
+        """A claim counts once, however many hold it, and a gang's own claims count at their peak."""
+        claims: dict[tuple[str, str, int, int], None] = {}
+        gangs: dict[str, dict[Stage, Counter[int]]] = defaultdict(lambda: defaultdict(Counter))
         for holding, count in held.items():
             if holding.share and holding.device in self.devices:
-                counts[holding._replace(holder="", draws=())] += count
-        for holding, count in counts.items():
-            share = dict(holding.share or ())
-            for gauge in self.unit.pieces[self.devices[holding.device]].capacity:
-                yield gauge, share.get(self._gauges[gauge].name, 0) * (1 if holding.claim else count)
+                share = dict(holding.share)
+                for gauge in self.unit.pieces[self.devices[holding.device]].capacity:
+                    amount = share.get(self._gauges[gauge].name, 0)
+                    if holding.claim:
+                        claims[holding.claim, holding.request, gauge, amount] = None
+                    else:
+                        gangs[holding.holder][holding.stage][gauge] += amount * count
+        yield from ((gauge, amount) for _, _, gauge, amount in claims)
+        for uses in gangs.values():
+            if len(uses) > 1:
+                yield from peak({stage.name: use for stage, use in uses.items()}, dict(uses.keys())).items()
+            else:
+                yield from next(iter(uses.values())).items()
 
 
 class Shelf:

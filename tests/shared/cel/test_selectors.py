@@ -123,7 +123,7 @@ def test_a_selector_that_could_eat_memory_or_time_is_refused_and_never_run(expre
 
 
 def test_a_selector_that_is_slow_in_a_trial_is_refused():
-    expression = "lists.range(4000).all(n, !'a'.matches('(\\\\pL{300})' + string(n)))"
+    expression = "lists.range(90).all(n, !'a'.matches('(\\\\pL{300})' + string(n)))"
     (reason,) = refused(expression)
     assert "in a trial" in reason
 

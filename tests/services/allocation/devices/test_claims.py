@@ -3,8 +3,9 @@
 import pickle
 
 from berth.shared.events.facts import SelectorRefused
+from berth.shared.events.orchestration import PodSet
 from berth.shared.kube.pods import PodClaim
-from tests.services.allocation.devices.rig import Rig, ask, claim, device, names, spec
+from tests.services.allocation.devices.rig import Rig, ask, claim, device, names, partitioned, spec, where
 from tests.support.objects import resource_slice
 
 ONE = spec(ask())
@@ -101,6 +102,23 @@ def test_a_waiting_pod_keeps_the_devices_of_the_claim_that_was_made_for_it():
     rig = Rig(resource_slice(), claim("p-x", holds=["gpu-1"], owner="p"))
     assert rig.place("p", ONE, pods=("p",)) == ["gpu-1"]
     assert rig.place("other", ONE, pods=("other",)) == ["gpu-0"]
+
+
+def test_stages_that_take_turns_share_a_device_s_capacity():
+    rig = Rig(shareable())
+    chosen, first = rig.choose(QUARTER), PodSet("first", "shape", 2)
+    for pod_set in first, first, PodSet("second", "shape", 1, after=("first",)):
+        rig.devices.hold("JobSet/default/js#1", chosen, pod_set)
+    assert rig.copies(QUARTER) == 2
+
+
+def test_nobody_joins_a_partition_whose_counters_a_later_stage_will_need():
+    rig = Rig(partitioned([device(name, on="gpu0", memory=100, kind=name) for name in "ab"], gpu0=1))
+    stages = [rig.choose(spec(ask(1, where("kind", name), memory=25))) for name in "ab"]
+    rig.devices.hold("JobSet/default/js#1", stages[0])
+    assert rig.copies(QUARTER) == 3
+    rig.devices.hold("JobSet/default/js#1", stages[1])
+    assert rig.copies(QUARTER) == 0
 
 
 def test_facts_may_overbook_a_device_which_is_free_once_all_have_let_go():
