@@ -81,7 +81,7 @@ class Demand(NamedTuple):
         if isinstance(self.workload, Job):
             return topology_of(annotations)
         exclusive = (self.workload.metadata.annotations | stage.metadata.annotations).get(EXCLUSIVE_TOPOLOGY, "")
-        topology = topology_of(annotations, exclusive, stage.width)
+        topology = topology_of(annotations, exclusive)
         return in_group(topology, name) if self._tells_jobs_apart(name) else topology
 
     def _spec(self, name: str) -> PodSpec:

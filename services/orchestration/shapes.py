@@ -65,15 +65,15 @@ def shape_of(namespace: str, spec: PodSpec, topology: TopologyRequest | None, ad
     return Shape(namespace, spec, topology, admitted)
 
 
-def topology_of(annotations: Mapping[str, str], exclusive: str = "", slice_size: int = 1) -> TopologyRequest | None:
-    """From a pod's annotations. `slice_size` is the default, which in a JobSet is one Job."""
+def topology_of(annotations: Mapping[str, str], exclusive: str = "") -> TopologyRequest | None:
+    """From a pod's annotations."""
     if not annotations and not exclusive:
         return None
     required, preferred = annotations.get(_REQUIRED, ""), annotations.get(_PREFERRED, "")
     slice_level = annotations.get(_SLICE_LEVEL, "")
     if not (required or preferred or slice_level or exclusive or annotations.get(_UNCONSTRAINED) in _TRUE):
         return None
-    size = (number_in(annotations, _SLICE_SIZE) or slice_size or 1) if slice_level else 1
+    size = (number_in(annotations, _SLICE_SIZE) or 1) if slice_level else 1
     return TopologyRequest(required, preferred, slice_level, size, annotations.get(_GROUP, ""), exclusive)
 
 
