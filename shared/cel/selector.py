@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from cel_expr_python import cel
+from google.protobuf.message import DecodeError
 
 from berth.shared.cel import Visible, values
 from berth.shared.cel.dialect import checker, runner
@@ -33,7 +34,10 @@ class Selector:
             raise ValueError(f"must give a bool, not {str(checked.return_type()).lower()}")
         self._checked = checked.serialize()
         self._program: cel.Expression | None = None
-        tree = Envelope.FromString(self._checked).checked
+        try:
+            tree = Envelope.FromString(self._checked).checked
+        except DecodeError:
+            raise ValueError("is nested too deeply") from None
         paths = Paths(tree.root)
         self._domain_lookups = paths.domain_lookups
         self.reads = paths.reads
@@ -48,14 +52,9 @@ class Selector:
         if self.excess:
             return self.excess
         try:
-            result = self._runnable().eval(data={"device": _as_data(driver, device)})
-        except (RuntimeError, ValueError) as fault:
+            return _answer(self._runnable().eval(data={"device": _as_data(driver, device)}))
+        except (RuntimeError, ValueError, DecodeError) as fault:
             return _plain(fault)
-        if result.type() == cel.Type.BOOL:
-            return bool(result.value())
-        if result.type() == cel.Type.ERROR:
-            return _plain(result.value())
-        return f"it gives {str(result.type()).lower()}, not a bool"
 
     def _runnable(self) -> cel.Expression:
         if self._program is None:
@@ -63,6 +62,14 @@ class Selector:
             rewrite(envelope, self._domain_lookups)
             self._program = runner().deserialize(envelope.SerializeToString())
         return self._program
+
+
+def _answer(result: cel.Value) -> bool | str:
+    if result.type() == cel.Type.BOOL:
+        return bool(result.value())
+    if result.type() == cel.Type.ERROR:
+        return _plain(result.value())
+    return f"it gives {str(result.type()).lower()}, not a bool"
 
 
 def _as_data(driver: str, device: Visible) -> dict[str, Any]:

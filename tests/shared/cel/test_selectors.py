@@ -75,6 +75,7 @@ def test_matches(expression):
         (f"{OWN}.firmware == '1.2.0'", "overload"),
         (f"{MEMORY}.isLessThan(quantity('1K'))", "not a quantity"),
         ("dyn([optional.of(1), optional.of(2)]).min() == 1", "plain values"),
+        ("dyn(optional.of(true))", "type"),
         ("lists.range(200).all(a, lists.range(200).all(b, true))", "budget"),
     ],
 )
@@ -134,6 +135,16 @@ def test_a_costly_selector_passes_its_trial_and_an_ordinary_one_needs_none():
         compiled(f"{OWN}.features.split(',').exists(f, f.matches('^fp'))").work < HARMLESS_WORK < compiled(costly).work
     )
     assert refused(costly) == []
+
+
+@pytest.mark.parametrize("layer", ["[1].map(x, {})[0]", "dyn({}) == true", "{{1: {}}}[1]", "[{}].indexOf(true) == 0"])
+def test_no_depth_of_nesting_raises(layer):
+    expression, answers = "true", []
+    for _ in range(40):
+        expression = layer.format(expression)
+        answers.append(verdict(expression, DRIVER, H100))
+    assert answers[:8] == [True] * 8
+    assert False not in answers
 
 
 def test_the_library_is_not_loaded_until_a_selector_is():
