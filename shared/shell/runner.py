@@ -34,24 +34,25 @@ class Runner(ABC):
 
 @asynccontextmanager
 async def running(*runners: Runner) -> AsyncIterator[None]:
-    """Enters once all are ready. At the end it drains them from last to first, so the journal is listed first."""
+    """Starts each once the one before is ready, and drains them from last to first. So the journal comes first."""
     async with task_group() as group:
-        tasks = [group.create_task(runner.run()) for runner in runners]
+        tasks: dict[Runner, asyncio.Task[None]] = {}
         try:
             for runner in runners:
+                tasks[runner] = group.create_task(runner.run())
                 await runner.ready.wait()
             yield
         finally:
-            if not any(task.cancelling() for task in tasks):  # Or else one has failed, and took the rest with it.
-                await _drain(runners, tasks)
-            for task in tasks:
+            if not any(task.done() for task in tasks.values()):  # Or else one has failed, and takes the rest with it.
+                await _drain(tasks)
+            for task in tasks.values():
                 task.cancel()
 
 
-async def _drain(runners: tuple[Runner, ...], tasks: list[asyncio.Task[None]]) -> None:
+async def _drain(tasks: dict[Runner, asyncio.Task[None]]) -> None:
     with suppress(TimeoutError):
         async with asyncio.timeout(DRAIN_SECONDS):
-            for runner, task in reversed(list(zip(runners, tasks, strict=True))):
+            for runner, task in reversed(tasks.items()):
                 await runner.drain()
                 task.cancel()
                 await asyncio.wait([task])
