@@ -44,6 +44,7 @@ class NamedUnit:
                 self._counters[set_name, name] = self._add(Gauge(name, billionths(counter.value), is_counter=True))
         pieces = tuple(self._piece(each.device) for each in listings)
         self.unit: Unit = unit(tuple(self._gauges), pieces, len(drawn_on))
+        self._last: tuple[dict[Holding, int], Stock] = {}, self.unit.untouched
 
     def _add(self, gauge: Gauge) -> int:
         self._gauges.append(gauge)
@@ -63,6 +64,11 @@ class NamedUnit:
         )
 
     def less(self, held: dict[Holding, int]) -> Stock:
+        if held != self._last[0]:
+            self._last = held, self._less(held)
+        return self._last[1]
+
+    def _less(self, held: dict[Holding, int]) -> Stock:
         """Facts may overbook, and so may stages that take turns. That leaves nothing free."""
         free, groups = list(self.unit.untouched.free), list(self.unit.untouched.groups)
         for draw in (draw for holding in held for draw in holding.draws):
