@@ -1,16 +1,16 @@
 """Why a gang waits, and the smallest change that would start it, found by the code that decides."""
 
+import pickle
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from berth.services.allocation.arrays import Scores
 from berth.services.allocation.asks import Ask
 from berth.services.allocation.backlog import LASTING, turn
 from berth.services.allocation.bookings import Booking
 from berth.services.allocation.clearance import clear
 from berth.services.allocation.gangs import Gang
-from berth.services.allocation.growth import more_quota, more_room
+from berth.services.allocation.growth import grow, nearness
 from berth.services.allocation.ledger import Ledger
 from berth.services.allocation.parking import Parking
 from berth.services.allocation.planner import Plan, Planner
@@ -43,12 +43,39 @@ def explain(ledger: Ledger, gang: Gang) -> Explanation:
         obstacle = behind(blockers[0], queue) if blockers else plan
         assert isinstance(obstacle, Obstacle)
         holders = _holders(ledger, planner, gang) if isinstance(plan, Obstacle) else []
-        if holders is None:
-            remedy = None if blockers else more_quota(cluster, planner, gang) or more_room(cluster, planner)
-            return Explanation(plan if isinstance(plan, Obstacle) else obstacle, True, queue, len(ahead), remedy=remedy)
-        ending = _workloads(_rehearsed(ledger, gang, holders, blockers))
-        remedy = Remedy(f"it can start when {_listed(ending)} {'ends' if len(ending) == 1 else 'end'}", ending)
-        return Explanation(obstacle, False, queue, len(ahead), _workloads(holders), remedy if ending else None)
+    if holders is None:
+        assert isinstance(plan, Obstacle)
+        lasting = _on_an_idle_cluster(ledger, gang, plan)
+        return Explanation(lasting, lasting.cause != "search", queue, len(ahead), (), _grown(ledger, gang, blockers))
+    ending = _workloads(_rehearsed(ledger, gang, holders, blockers) or ())
+    remedy = Remedy(f"it can start when {_end(ending)}", ending) if ending else None
+    return Explanation(obstacle, False, queue, len(ahead), _workloads(holders), remedy)
+
+
+def _on_an_idle_cluster(ledger: Ledger, gang: Gang, obstacle: Obstacle) -> Obstacle:
+    """What would be left to stop it if all else ended, unless it needs other pods."""
+    cluster = ledger.cluster
+    with cluster.trial():
+        for other in ledger.gangs.known.values():
+            if other.booking:
+                cluster.release(other.booking)
+        idle = Planner(cluster, ledger.gangs, gang, None, set()).plan()
+    if not isinstance(idle, Obstacle) or idle == obstacle:
+        return obstacle
+    if idle.cause == "affinity" and any(shape.spec.affinity.pod_affinity.required for shape in gang.shapes):
+        return obstacle
+    return Obstacle(idle.cause, f"even with nothing else running, {idle.message}")
+
+
+def _grown(ledger: Ledger, gang: Gang, blockers: list[Gang]) -> Remedy | None:
+    ledger, gang, blockers = pickle.loads(pickle.dumps((ledger, gang, blockers)))
+    growth = grow(ledger.cluster, Planner(ledger.cluster, ledger.gangs, gang, None, set()), gang.id)
+    rivals = _rehearsed(ledger, gang, [], blockers) if growth else None
+    if growth is None or rivals is None:
+        return None
+    ending = _workloads(rivals)
+    clauses = [*growth.clauses(), *([_end(ending, ", which would go first,")] if ending else [])]
+    return Remedy(f"it can start if {', and '.join(clauses)}", ending, growth.quota, growth.nodes)
 
 
 class _Start:
@@ -77,31 +104,17 @@ def _holders(ledger: Ledger, planner: Planner, gang: Gang) -> list[Gang] | None:
     if isinstance(groups, Obstacle):
         return None
     asks = [ask for group in groups for option in group for ask in option]
-    nearness = np.max([_nearness(ledger, ask) for ask in asks], axis=0)
+    scores = np.max([nearness(ledger.cluster, ask) for ask in asks], axis=0)
     booked = [(each, each.booking) for each in ledger.gangs.known.values() if each.booking and each.booking.slots]
     friends = {slots for ask in asks for slots in _friends(ledger, ask)}
 
     def key(pair: tuple[Gang, Booking]) -> tuple[bool, bool, float, int]:
         other, booking = pair
         nodes = booking.nodes()
-        return not friends.isdisjoint(booking.slots), other.request.protected, -nearness[nodes].max(), -len(nodes)
+        return not friends.isdisjoint(booking.slots), other.request.protected, -scores[nodes].max(), -len(nodes)
 
     found = clear(ledger.cluster, (each for each, _ in sorted(booked, key=key)), _Start(ledger, gang, asks))
     return found and found.gangs
-
-
-def _nearness(ledger: Ledger, ask: Ask) -> Scores:
-    """Highest on the nodes that lack the least for one more pod, in the required domain that lacks the least."""
-    cluster, need = ledger.cluster, ask.need
-    rows = [(cluster.room.row(resource), amount) for resource, amount in need.footprint.items()]
-    parts = [np.asarray(row.free % amount / amount, np.float64) for row, amount in rows if amount <= row.largest]
-    nearness: Scores = 1 + np.mean(parts or [np.zeros(len(cluster.nodes))], axis=0)
-    if ask.topology.required and need.eligible.mask.any():
-        tree, depth = cluster.tree(need.where.levels), need.where.levels.index(ask.topology.required)
-        domains = tree.domains_of(depth, np.arange(len(tree.order)))
-        room = tree.sums(depth, cluster.fits.of(ask).copies)
-        nearness[tree.order] += np.argsort(np.argsort(room, kind="stable"))[domains]
-    return nearness * need.eligible.mask
 
 
 def _friends(ledger: Ledger, ask: Ask) -> Iterator[object]:
@@ -110,8 +123,8 @@ def _friends(ledger: Ledger, ask: Ask) -> Iterator[object]:
         yield from neighbours.matching(tuple(term.match for term in terms))
 
 
-def _rehearsed(ledger: Ledger, gang: Gang, holders: list[Gang], blockers: list[Gang]) -> list[Gang]:
-    """Adds those that wait ahead of it and would take what is freed. Empty if that leads to no end."""
+def _rehearsed(ledger: Ledger, gang: Gang, holders: list[Gang], blockers: list[Gang]) -> list[Gang] | None:
+    """Adds those that wait ahead of it and would take what is freed. None if that leads to no end."""
     cluster, gangs, ending = ledger.cluster, ledger.gangs, [*holders, *blockers]
     for _ in range(MAX_REHEARSALS):
         with cluster.trial():
@@ -125,7 +138,7 @@ def _rehearsed(ledger: Ledger, gang: Gang, holders: list[Gang], blockers: list[G
         if not started:
             break
         ending += started
-    return []
+    return None
 
 
 def _ahead(ledger: Ledger, gang: Gang) -> list[Gang]:
@@ -138,6 +151,10 @@ def _ahead(ledger: Ledger, gang: Gang) -> list[Gang]:
 def _workloads(gangs: Iterable[Gang]) -> tuple[Key, ...]:
     keys = (key for gang in gangs for pod_set in gang.request.pod_sets for key in gang.request.workloads_in(pod_set))
     return tuple(dict.fromkeys(keys))
+
+
+def _end(keys: tuple[Key, ...], aside: str = "") -> str:
+    return f"{_listed(keys)}{aside} {'ends' if len(keys) == 1 else 'end'}"
 
 
 def _listed(keys: tuple[Key, ...]) -> str:

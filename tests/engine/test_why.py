@@ -35,6 +35,21 @@ def test_never_is_told_from_not_now(racks):
     answer = ask(racks, "Job/huge", at="3m")
     assert answer.never
     assert "cannot start on this cluster" in answer.summary
+    assert "even with nothing else running" in answer.summary
+
+
+def test_what_to_add_covers_quota_and_room_for_every_stage():
+    stages = o.stage("fetch", cpu=10), o.stage("train", 3, gpus=2, after={"fetch": "Complete"})
+    quota = o.flavor(), o.queue(quota={"cpu": 16, GPU: 5})
+    remedy = ask(run(o.node(gpus=4), *quota, o.jobset("js", *stages, queue="q")), "JobSet/js").remedy
+    assert (remedy.quota, remedy.nodes) == ({"default": {GPU: 1}}, {"n1": {"cpu": 2000, GPU: 2}})
+
+
+def test_what_to_add_reckons_with_those_that_would_take_it_first():
+    result = run(o.node(), o.job("a", gpus=1), o.job("b", gpus=1))
+    first, second = ask(result, "Job/a").remedy, ask(result, "Job/b").remedy
+    assert first.message == "it can start if node n1 gets 1 more nvidia.com/gpu"
+    assert (second.nodes, second.end) == ({"n1": {GPU: 1}}, ("Job/default/a",))
 
 
 def test_finished_work_has_its_story(racks):

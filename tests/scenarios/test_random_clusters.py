@@ -7,6 +7,7 @@ import pytest
 from berth.engine.verify import verify
 from berth.shared.events.allocation import GangBlocked, GangEvicted, GangReserved, SlotsMoved
 from berth.shared.events.orchestration import JobSetRestarted
+from tests.support.laggy import run_laggy
 from tests.support.random_cluster import FEATURES, random_cluster
 from tests.support.run import run
 
@@ -32,6 +33,11 @@ def test_some_features(seed):
 @pytest.mark.parametrize("seed", SEEDS[::4])
 def test_all_features_on_a_crowded_cluster(seed):
     assert_sound(run(random_cluster(seed, FEATURES, workloads=30)))
+
+
+@pytest.mark.parametrize("seed", SEEDS[1::2])
+def test_services_that_lag_behind_each_other(seed):
+    assert_sound(run_laggy(seed, random_cluster(seed)))
 
 
 def test_the_clusters_reach_what_is_hard():

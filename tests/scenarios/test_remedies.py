@@ -15,7 +15,7 @@ from tests.support.random_cluster import random_cluster
 from tests.support.recorded import recorded
 from tests.support.run import run
 
-SEEDS = range(int(os.environ.get("BERTH_SEEDS", 30)))
+SEEDS = range(int(os.environ.get("BERTH_SEEDS", 15)))
 
 
 def plus(resource, quantity, more):

@@ -116,7 +116,8 @@ class Ledger:
                 _tally(self.used, account, change)
                 if account[0] == "quota":
                     self.quota_changes[account] += change
-                accounts.append(account)
+                if change:  # A slot that fits under its gang's peak takes nothing more.
+                    accounts.append(account)
         return accounts
 
     def _peak_change(self, bearer: Bearer, account: Account, amount: int) -> int:
