@@ -9,7 +9,7 @@ from berth.services.orchestration.draft import Draft
 from berth.services.orchestration.gangs import Applicant, Gang, Order, terms_of
 from berth.services.orchestration.pod_sets import bound_pod_sets
 from berth.services.orchestration.policies import Remedy, has_succeeded, remedy
-from berth.services.orchestration.progress import Progress
+from berth.services.orchestration.progress import FailedJob, Progress
 from berth.shared.edge.jobs import (
     SCHEDULER_NAME,
     JobId,
@@ -181,11 +181,11 @@ class BatchWorkload(Applicant, Entry):
         foreign = any(pod.spec.scheduler_name != SCHEDULER_NAME for _, pod in strays)
         draft.request(self.key, pod_sets, self.order, terms_of(self.workload.metadata), protected=foreign)
 
-    def _ending(self, failures: list[tuple[int, JobProgressed]]) -> tuple[WorkloadState, str] | None:
+    def _ending(self, failures: list[FailedJob]) -> tuple[WorkloadState, str] | None:
         workload = self.workload
         if isinstance(workload, Job):
             if failures:
-                return "Failed", _explained(failures[0][1])
+                return "Failed", failures[0].cause
             return ("Completed", "") if self.progress.completed(MAIN) else None
         if workload.status.terminal_state == "Failed":
             return "Failed", "its status says that it has failed"
@@ -205,17 +205,20 @@ class BatchWorkload(Applicant, Entry):
         draft.events += [StageStopped(self.key, stage, reason) for stage in self.progress.started]
 
     def _remedy(self, draft: Draft, remedy: Remedy) -> None:
-        stage, index = remedy.failure.stage, remedy.job_index
-        reason = f"Job {job_name(self.workload, stage, index)} failed ({_explained(remedy.failure)})"
         if remedy.action == "RestartJob":
-            job_attempt = self._job_attempts.get((stage, index), 0) + 1
-            draft.events.append(JobRestarted(self.key, stage, index, job_attempt, reason, remedy.counted))
+            for job in remedy.jobs:
+                stage, index = job.status.stage, job.job_index
+                attempt = self._job_attempts.get((stage, index), 0) + 1
+                draft.events.append(JobRestarted(self.key, stage, index, attempt, self._blame(job), remedy.counted))
         elif remedy.action == "RestartJobSet":
             attempt = self.progress.attempt + 1
-            draft.events.append(JobSetRestarted(self.key, attempt, reason, remedy.counted))
+            draft.events.append(JobSetRestarted(self.key, attempt, self._blame(remedy.jobs[0]), remedy.counted))
             self._ask_afresh(draft, Progress(attempt), self.gangs.values(), "its JobSet restarts")
         else:
-            self._end(draft, "Failed", reason + remedy.note)
+            self._end(draft, "Failed", self._blame(remedy.jobs[0]) + remedy.note)
+
+    def _blame(self, job: FailedJob) -> str:
+        return f"Job {job_name(self.workload, job.status.stage, job.job_index)} failed ({job.cause})"
 
     def _ask_afresh(self, draft: Draft, progress: Progress, outdated: Collection[Gang], reason: str) -> None:
         """In one batch, so that nobody else takes the room in between."""
@@ -305,7 +308,3 @@ def _kin(gangs: Iterable[Gang], pod_sets: tuple[PodSet, ...]) -> GangId:
         if not gang.waits and {each.stage for each in gang.request.pod_sets} & {each.stage for each in pod_sets}:
             return gang.id
     return ""
-
-
-def _explained(failure: JobProgressed) -> str:
-    return ": ".join(filter(None, (failure.reason, failure.message))) or "no reason was given"

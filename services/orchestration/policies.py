@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from berth.services.orchestration.progress import Progress
+from berth.services.orchestration.progress import FailedJob, Progress
 from berth.shared.events.edge import JobProgressed
 from berth.shared.kube.workloads import JobSetFailurePolicy, JobSetFailureRule, JobSetSpec
 
@@ -11,11 +11,10 @@ _UNCOUNTED = "AndIgnoreMaxRestarts"
 
 
 class Remedy(NamedTuple):
-    """What is to be done about a failed Job."""
+    """What is to be done about some failed Jobs."""
 
     action: str  # FailJobSet, RestartJobSet or RestartJob.
-    job_index: int
-    failure: JobProgressed
+    jobs: Sequence[FailedJob]
     counted: bool = True  # Towards `maxRestarts`.
     note: str = ""
 
@@ -30,23 +29,26 @@ def has_succeeded(spec: JobSetSpec, progress: Progress) -> bool:
     return sum(progress.completed(job.name) for job in targets) >= needed
 
 
-def remedy(
-    policy: JobSetFailurePolicy | None, failures: Sequence[tuple[int, JobProgressed]], counted_restarts: int
-) -> Remedy:
+def remedy(policy: JobSetFailurePolicy | None, failures: Sequence[FailedJob], counted_restarts: int) -> Remedy:
     """The first rule that matches any of the failures decides."""
-    for failure in failures:
-        if policy is None or failure[1].final:
-            return Remedy("FailJobSet", *failure)
-    assert policy is not None
-    matches = ((rule.action, each) for rule in policy.rules for each in failures if _matches(rule, each[1]))
-    action, failure = next(matches, ("RestartJobSet", failures[0]))
+    final = [each for each in failures if each.status.final]
+    if policy is None or final:
+        return Remedy("FailJobSet", final or failures)
+    action, matched = _first_match(policy.rules, failures)
     if action.endswith(_UNCOUNTED):
-        return Remedy(action.removesuffix(_UNCOUNTED), *failure, counted=False)
+        return Remedy(action.removesuffix(_UNCOUNTED), matched, counted=False)
     if action == "FailJobSet":
-        return Remedy(action, *failure, note=", and a rule of the failure policy fails the JobSet for that")
+        return Remedy(action, matched, note=", and a rule of the failure policy fails the JobSet for that")
     if counted_restarts >= policy.max_restarts:
-        return Remedy("FailJobSet", *failure, note=f", and maxRestarts ({policy.max_restarts}) is used up")
-    return Remedy(action, *failure)
+        return Remedy("FailJobSet", matched, note=f", and maxRestarts ({policy.max_restarts}) is used up")
+    return Remedy(action, matched[: policy.max_restarts - counted_restarts])
+
+
+def _first_match(rules: Sequence[JobSetFailureRule], failures: Sequence[FailedJob]) -> tuple[str, Sequence[FailedJob]]:
+    for rule in rules:
+        if matched := [each for each in failures if _matches(rule, each.status)]:
+            return rule.action, matched
+    return "RestartJobSet", failures
 
 
 def _matches(rule: JobSetFailureRule, failure: JobProgressed) -> bool:

@@ -1,11 +1,21 @@
 """How far the Jobs of one attempt have come, and the order of stages."""
 
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from berth.shared.edge.jobs import Stage
 from berth.shared.events.edge import JobProgressed
+
+
+class FailedJob(NamedTuple):
+    job_index: int
+    status: JobProgressed
+
+    @property
+    def cause(self) -> str:
+        return ": ".join(filter(None, (self.status.reason, self.status.message))) or "no reason was given"
 
 
 class Progress:
@@ -25,8 +35,8 @@ class Progress:
         jobs = self.jobs.get(stage, {})
         jobs.update({index: replace(status, ready=0) for index, status in jobs.items() if status.ready})
 
-    def failures(self) -> list[tuple[int, JobProgressed]]:
-        return [job for jobs in self.jobs.values() for job in jobs.items() if job[1].outcome == "Failed"]
+    def failures(self) -> list[FailedJob]:
+        return [FailedJob(*job) for jobs in self.jobs.values() for job in jobs.items() if job[1].outcome == "Failed"]
 
     def completed(self, stage: str) -> int:
         jobs = self.jobs.get(stage)

@@ -116,9 +116,9 @@ class Controllers:
         for controller, turn, members in self._to_review():
             if isinstance(controller, DaemonSet):
                 names = nodes if controller.key in self._changed else self._changed_nodes
-                candidates = [nodes[name] for name in names if name in nodes]
-                pods = missing_daemons(controller, members, candidates)
-                doomed |= dict.fromkeys(misplaced_daemons(controller, members, nodes))
+                candidates = {name: node for name in names if (node := nodes.get(name))}
+                pods = missing_daemons(controller, members, candidates.values())
+                doomed |= dict.fromkeys(misplaced_daemons(controller, members, candidates))
             else:
                 pods = missing_replicas(controller, members, lambda key: key in taken or key in made)
             for pod in pods:

@@ -19,7 +19,7 @@ from berth.shared.edge.jobs import JobId, has_ended
 from berth.shared.edge.roster import Roster, Workload
 from berth.shared.edge.slots import Pool, Share
 from berth.shared.edge.timers import Timers
-from berth.shared.events import Event, allocation, edge, facts, orchestration
+from berth.shared.events import Batch, Event, allocation, edge, facts, orchestration
 from berth.shared.events.base import Service
 from berth.shared.kube import KINDS
 from berth.shared.kube.meta import Key, split_key
@@ -46,7 +46,13 @@ class Simulator(Roster[_Entry]):
         self._waves: dict[Share, list[Wave]] = {}
         self._agenda: Agenda[Run] = Agenda()
         self._alarms: Timers[Run] = Timers()
+        self._touched: dict[Run, None] = {}  # In the batch at hand.
         self._expiries: Timers[Key] = Timers()  # Of finished workloads that have a time to live.
+
+    def fold(self, batch: Batch) -> None:
+        super().fold(batch)
+        if self._touched:
+            self._set_alarms()
 
     def apply(self, event: Event) -> None:
         _HANDLERS[type(event)](self, event)
@@ -62,7 +68,7 @@ class Simulator(Roster[_Entry]):
             events += self._review({*self._agenda, *alarmed}, now)
         events += [facts.ObjectDeleted(key, self.workloads[key].uid) for key in self._expiries.due(now)]
         if self._controllers:
-            events += self._controllers.decide(self._nodes.by_name, self.workloads)
+            events += self._controllers.decide(self._nodes, self.workloads)
         events += self._timetable.due(now)
         if not events and (self._agenda or self._controllers):  # Looking again would find nothing either.
             self.settle(self.position)
@@ -82,6 +88,7 @@ class Simulator(Roster[_Entry]):
                     for wave in run.waves:
                         wave.follow(wave.script)
                     self._touch(run)
+        self._set_alarms()
 
     def _review(self, runs: Iterable[Run], now: Instant) -> list[Event]:
         report = Report(now)
@@ -107,9 +114,13 @@ class Simulator(Roster[_Entry]):
         return entry is run or (isinstance(entry, BatchRun) and entry.jobs.get(run.job) is run)
 
     def _touch(self, run: Run) -> None:
-        if self._is_current(run):
+        self._touched[run] = None
+
+    def _set_alarms(self) -> None:
+        for run in filter(self._is_current, self._touched):
             self._agenda.add(run, self.position)
             self._alarms.set(run, run.alarm)
+        self._touched.clear()
 
     def _run_of(self, share: Share) -> Run | None:
         """None for the slots of a workload that is gone, even if another has its name."""
@@ -173,7 +184,7 @@ class Simulator(Roster[_Entry]):
             return PodRun(key, workload, self.position)
         entry = BatchRun(key, workload, self.position, self._run_for)
         for run in entry.jobs.values():
-            self._agenda.add(run, self.position)
+            self._touch(run)
         return entry
 
     def updated(self, entry: _Entry, workload: Workload) -> None:

@@ -1,7 +1,9 @@
 """The simulated nodes, and what their changes mean for the slots on them."""
 
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple
+
+from msgspec import msgpack
 
 from berth.shared.edge.jobs import same_object
 from berth.shared.edge.slots import Pool, Share
@@ -15,20 +17,29 @@ class _Closure(NamedTuple):
     shares: set[Share]  # That had slots on it then.
 
 
-class Nodes:
+class Nodes(Mapping[str, Node]):
     """Marks slots as spoiled, which ends their pods and then reports them as lost."""
 
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
-        self.by_name: dict[str, Node] = {}
+        self._packed: dict[str, bytes] = {}  # Their many labels are seldom needed.
         self._closed: dict[str, _Closure] = {}
+
+    def __getitem__(self, name: str) -> Node:
+        return msgpack.decode(self._packed[name], type=Node)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._packed)
+
+    def __len__(self) -> int:
+        return len(self._packed)
 
     def put(self, node: Node) -> list[Share]:
         """Returns the shares that it spoils. A NotReady, cordoned or tainted node keeps the pods that it has."""
         name = node.metadata.name
-        former = self.by_name.get(name)
+        former = self[name] if name in self._packed else None
         spoiled = self.remove(name, "") if former and not same_object(former.metadata.uid, node.metadata.uid) else []
-        self.by_name[name] = node
+        self._packed[name] = msgpack.encode(node)
         if former:
             self._note_bars(name, _bars(former), _bars(node))
         return spoiled
@@ -41,10 +52,10 @@ class Nodes:
             self._closed[name] = _Closure(closure.former_bars & before if closure else before, set(shares))
 
     def remove(self, name: str, uid: str) -> list[Share]:
-        node = self.by_name.get(name)
+        node = self.get(name)
         if node is None or not same_object(node.metadata.uid, uid):
             return []
-        del self.by_name[name]
+        del self._packed[name]
         self._closed.pop(name, None)
         shares = list(self._pool.on_node(name))
         for share in shares:
@@ -53,8 +64,8 @@ class Nodes:
 
     def check(self, share: Share, ranks: Iterable[int]) -> None:
         """A decision can be logged after its node has gone."""
-        if not self.by_name.keys() >= share.hosts:
-            lost = (rank for rank in ranks if share.nodes[rank] not in self.by_name)
+        if not self._packed.keys() >= share.hosts:
+            lost = (rank for rank in ranks if share.nodes[rank] not in self._packed)
             share.spoiled |= {rank: f"node {share.nodes[rank]} was lost" for rank in lost}
 
     def approve(self, share: Share, nodes: Iterable[str]) -> None:

@@ -103,10 +103,12 @@ def test_one_job_can_restart_while_the_others_run_on(action, max_restarts, state
     assert len(result.events(GangRequested)) == 1
 
 
-def test_jobs_that_fail_together_are_restarted_one_by_one():
+def test_jobs_that_fail_together_are_restarted_together_as_far_as_max_restarts_allows():
     policy = rules({"action": "RestartJob"}, max_restarts=3)
     result = run(node(), jobset("js", failing(times=3, replicas=3), failurePolicy=policy))
     assert (result.state("js"), result.workload("js")["restarts"], result.time) == ("Completed", 3, 20)
+    result = run(node(), jobset("js", failing(times=4, replicas=4), failurePolicy=policy))
+    assert (result.state("js"), result.workload("js")["restarts"], len(result.pods())) == ("Failed", 3, 4)
 
 
 @pytest.mark.parametrize(
