@@ -4,7 +4,7 @@ from berth.engine.moment import moment_of
 from berth.engine.why import why
 from berth.shared.errors import BadInput, NotFound
 from tests.support import objects as o
-from tests.support.objects import RACK
+from tests.support.objects import GPU, RACK
 from tests.support.recorded import recorded
 from tests.support.run import run
 

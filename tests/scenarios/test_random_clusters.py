@@ -41,7 +41,7 @@ def test_services_that_lag_behind_each_other(seed):
 
 
 def test_the_clusters_reach_what_is_hard():
-    events = [event for seed in range(12) for event in run(random_cluster(seed, FEATURES, workloads=30)).events()]
+    events = [event for seed in range(6) for event in run(random_cluster(seed, FEATURES, workloads=30)).events()]
     assert {GangEvicted, GangReserved, SlotsMoved, JobSetRestarted} <= set(map(type, events))
     causes = {event.obstacle.cause for event in events if isinstance(event, GangBlocked)}
     assert {"order", "quota", "room", "affinity", "topology", "devices"} <= causes

@@ -41,8 +41,12 @@ def with_more_quota(queue, more):
     return replace(queue, spec=replace(queue.spec, resource_groups=tuple(groups)))
 
 
+def unscripted(applied):
+    return replace(applied, metadata=replace(applied.metadata, annotations={}))
+
+
 def question_for(answer, result):
-    latest = {event.object.key: event.object for event in result.events(ObjectApplied)}
+    latest = {event.object.key: unscripted(event.object) for event in result.events(ObjectApplied)}
     changes = [with_more_room(latest[key_of("Node", "", name)], more) for name, more in answer.remedy.nodes.items()]
     if answer.remedy.quota:
         changes.append(with_more_quota(latest[key_of("ClusterQueue", "", answer.queue)], answer.remedy.quota))

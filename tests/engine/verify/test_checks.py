@@ -207,7 +207,7 @@ def with_grants(batches, forge):
 
 
 class TestDevices:
-    @pytest.fixture(scope="class")
+    @pytest.fixture
     def log(self):
         template = o.claim_template(expression=f"device.attributes['{o.DRIVER}'].kind == 'half'")
         pods = o.pod("a", claim="gpu"), o.pod("b", claim="gpu")
@@ -252,7 +252,7 @@ class TestQuota:
     def team(name, **cpu):
         return o.queue(name, {"cpu": {"nominalQuota": 4} | cpu, GPU: 0}, cohortName="east")
 
-    @pytest.fixture(scope="class")
+    @pytest.fixture
     def log(self):
         """Queue a borrows 2 CPUs."""
         return honest(o.node(), o.flavor(), self.team("a"), self.team("b"), o.job(pods=6, queue="a"))
@@ -282,7 +282,7 @@ class TestQuota:
 
 
 class TestPreemption:
-    @pytest.fixture(scope="class")
+    @pytest.fixture
     def log(self):
         urgent = o.at("10s", o.job("urgent", cpu=8, priorityClassName="high"))
         return honest(o.node(), o.priority_class("high", 10), o.job("victim", cpu=8), urgent)
@@ -296,7 +296,7 @@ class TestPreemption:
 
 
 class TestStagesAndSlots:
-    @pytest.fixture(scope="class")
+    @pytest.fixture
     def log(self):
         stages = o.stage("a", 2, ready_after="5s"), o.stage("b", after={"a": "Ready"}, run_for="90s")
         return honest(o.node("n1"), o.jobset("js", *stages, o.stage("c", after={"b": "Complete"})))
