@@ -45,15 +45,15 @@ def delete(
     running: Running = HERE,
 ) -> None:
     """Delete objects: those that are named, and those in files."""
-    from berth.cli.inputs import read_objects
-    from berth.cli.targets import keys_of_targets
+    from berth.cli.targets import keys_in_files, keys_of_targets
     from berth.shared.client import api
     from berth.shared.kube.meta import key_of, split_key
+    from berth.shared.wording import listed, titled
 
     if not (targets or files):
         raise BadInput("say what to delete: KIND/NAME, or -f FILE")
     named = keys_of_targets(targets, namespace)
-    keys = [*named, *(each.key for each in read_objects(files or ()))]
+    keys = [*named, *keys_in_files(files or (), namespace)]
     documents = [
         {"kind": kind, "metadata": {"namespace": namespace, "name": name}}
         for kind, namespace, name in map(split_key, keys)
@@ -62,8 +62,6 @@ def delete(
     _print_changes(receipt.seq, receipt.objects, output)
     absent = (key_of(each.kind, each.namespace, each.name) for each in receipt.objects if each.outcome == "absent")
     if not ignore_not_found and (missing := sorted(set(named).intersection(absent))):
-        from berth.shared.wording import listed, titled
-
         raise NotFound(f"there is no {listed(map(titled, missing))}")
 
 

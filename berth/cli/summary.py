@@ -97,11 +97,15 @@ def _print_use(view: View) -> None:
                     life * len(claim.devices) for rank, life in lives.items() for claim in group.devices[rank]
                 )
     span, capacity = view.time - view.start, _capacity(view)
-    parts = [f"{name} {used[name] / (have * span):.0%}" for name, have in capacity.items() if have and used[name]]
+    parts = [f"{name} {_percent(used[name] / (have * span))}" for name, have in capacity.items() if have and used[name]]
     if device_time:
         parts.append(f"{device_time / _HOUR:.3g} device-hours")
     if parts:
         say(f"Use over {spell_duration(span)}: {', '.join(parts)}.")
+
+
+def _percent(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.01 else "under 1%"
 
 
 def _print_stuck(rows: list[WorkloadRow]) -> None:

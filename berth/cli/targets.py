@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from berth.shared.errors import BadInput
 from berth.shared.kube import KINDS
 from berth.shared.kube.meta import Key, key_of
+from berth.shared.wording import titled
 
 _SHORT_NAMES = {
     "no": "Node",
@@ -44,6 +45,17 @@ def key_of_target(target: str, namespace: str) -> Key:
     if kind is None:
         raise BadInput(f"{word!r} is not a kind that Berth knows, such as jobset, job, pod or node")
     return key_of(kind, namespace if KINDS[kind].namespaced else "", name)
+
+
+def keys_in_files(files: Sequence[str], namespace: str) -> list[Key]:
+    """An object has the namespace that its file gives it, so `-n` may only agree."""
+    from berth.cli.inputs import read_objects
+
+    objects = read_objects(files)
+    for each in objects if namespace != "default" else ():
+        if each.namespaced and each.metadata.namespace != namespace:
+            raise BadInput(f"the input has {titled(each.key)}, which is not in the namespace {namespace}")
+    return [each.key for each in objects]
 
 
 def keys_of_targets(words: Sequence[str], namespace: str) -> list[Key]:

@@ -51,13 +51,14 @@ _DEFAULTS = Flags()
 
 def up(*, flags: Flags = _DEFAULTS) -> None:
     """Run all services in one process, and print `ready` once it takes work."""
-    from berth.engine.up import all_services
+    from berth.engine.up import all_services, refuse_other_edge
     from berth.shared.events.base import Service
 
     if flags.shadow and not flags.has_cluster:
         raise BadInput("--shadow needs a cluster to watch: give --kubeconfig or --in-cluster")
     setup = _setup(all_services(Service.BRIDGE if flags.has_cluster else Service.SIMULATOR), flags)
     with setup.home.occupied():
+        refuse_other_edge(setup)
         _run(setup)
 
 
@@ -69,8 +70,6 @@ def serve(service: ServiceName, /, *, flags: Flags = _DEFAULTS) -> None:
         raise BadInput("services talk over NATS: give --nats or set BERTH_NATS")
     if service == "bridge" and not flags.has_cluster:
         raise BadInput("the bridge needs a cluster: give --kubeconfig or --in-cluster")
-    if service == "journal" and not (flags.database or flags.data):
-        raise BadInput("the journal needs a place for the log: give --database, or --data for SQLite")
     _run(_setup((Service(service),), flags))
 
 

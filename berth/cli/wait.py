@@ -31,8 +31,7 @@ def wait(
     source: Source = HERE,
 ) -> None:
     """Wait for workloads to reach a state. It fails as soon as one of them no longer can."""
-    from berth.cli.inputs import read_objects
-    from berth.cli.targets import keys_of_targets
+    from berth.cli.targets import keys_in_files, keys_of_targets
     from berth.shared.client import api
     from berth.shared.kube.meta import key_of, split_key
     from berth.shared.wording import titled
@@ -43,7 +42,7 @@ def wait(
     keys = keys_of_targets(targets, namespace)
     if others := [key for key in keys if not key.startswith(_WORKLOADS)]:
         raise BadInput(f"{titled(others[0])} is not a workload: only a JobSet, a Job or a Pod can be waited for")
-    keys += (each.key for each in read_objects(files or ()) if each.key.startswith(_WORKLOADS))
+    keys += (key for key in keys_in_files(files or (), namespace) if key.startswith(_WORKLOADS))
     query = api.ListQuery(namespace="" if all_namespaces or keys else namespace, selector=selector)
     if len(keys) == 1:
         query = api.ListQuery(namespace=split_key(keys[0]).namespace, name=split_key(keys[0]).name)

@@ -1,6 +1,7 @@
 """Runs services on the wall clock: all of them in one process, or any one on NATS."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Collection
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext, suppress
 from dataclasses import dataclass
@@ -17,10 +18,16 @@ from berth.shared.bus import Bus, Unavailable
 from berth.shared.bus.local import LocalBus
 from berth.shared.client.home import Home
 from berth.shared.config import Config
+from berth.shared.errors import BadInput
 from berth.shared.events.base import Service
 from berth.shared.kube.meta import Key
+from berth.shared.log import LogError
+from berth.shared.log.query import Query
 from berth.shared.log.reader import Reader
 from berth.shared.shell import Leader, Runner, Shell, running
+from berth.shared.shell.runner import Trouble
+
+log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 0.05
 
@@ -61,6 +68,17 @@ async def run(setup: Setup, announce: Callable[[str], None]) -> None:
             announce("")
             await _hand_in(setup.config, bus)
         await asyncio.Future()
+
+
+def refuse_other_edge(setup: Setup) -> None:
+    """Simulated nodes must not meet a real cluster's pods, as they would if both were run from the default folder."""
+    from berth.shared.log.store import Store
+
+    with suppress(LogError), Store.open(setup.database or setup.home.log) as store:  # The journal reports trouble.
+        first = next(store.events(Query(types=("edge.synced",))), None)
+        if first and first.service not in setup.services:
+            kind = "simulated" if first.service is Service.SIMULATOR else "real"
+            raise BadInput(f"{store.database.name} is the log of a {kind} cluster: give another --data or --database")
 
 
 def why_at(log: Reader, key: Key, when: str) -> object:
@@ -107,8 +125,11 @@ def _trouble(runners: dict[Service, Runner]) -> str:
 
 async def _hand_in(config: Config | None, bus: Bus) -> None:
     """Settings are facts, which only the gateway logs. It may start later than this service."""
+    trouble = Trouble(log, "the settings in --config wait for a gateway to log them")
     while config:
-        with suppress(Unavailable):
+        try:
             await bus.request(CONFIGURE, config, 5)
             return
+        except Unavailable as error:
+            trouble.note(error)
         await asyncio.sleep(_RETRY_SECONDS)

@@ -13,10 +13,12 @@ from berth.shared.cel.trial import refusals
 from berth.shared.client.api import Change, Outcome
 from berth.shared.client.errors import Refused
 from berth.shared.events import Event
-from berth.shared.events.facts import ArrivalScheduled, ObjectDeleted
+from berth.shared.events.facts import ArrivalScheduled, ObjectDeleted, SelectorRefused
 from berth.shared.kube import KINDS
 from berth.shared.kube.meta import Key, key_of, split_key
 from berth.shared.manifests import Fault
+
+_KINDS_WITH_SELECTORS = ("DeviceClass/", "ResourceClaim/", "ResourceClaimTemplate/")
 
 
 class Plan(Struct, gc=False):
@@ -45,12 +47,17 @@ class Application(Wish):
         if reading.errors:
             raise Refused("invalid", reading.errors)
         self.keys, self.warnings = {each.key for each in reading.objects}, reading.warnings
-        self._refusals = refusals(reading.objects)
+        self._refusals: list[SelectorRefused] = []
+        self.needs_trial = any(key.startswith(_KINDS_WITH_SELECTORS) for key in self.keys)
         # Of the copies of an object that arrive at one time, the last counts.
         self._arrivals = {}
         for each in reading.objects:
             facts = facts_of(each)
             self._arrivals[each.key, facts[0].after if isinstance(facts[0], ArrivalScheduled) else 0] = each, facts
+
+    def try_selectors(self) -> None:
+        """It may wait for child processes."""
+        self._refusals = refusals(submitted for submitted, _ in self._arrivals.values())
 
     def plan(self, catalog: Catalog, doubtful: Collection[Key]) -> Plan:
         plan = Plan()

@@ -1,13 +1,15 @@
 """Logs what clients submit: durably before the reply, once however often it is retried, and only if it is news."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from hashlib import sha256
 
 from msgspec import Struct
 
 from berth.services.gateway.catalog import Catalog
 from berth.services.gateway.changes import Application, Deletion, Wish
-from berth.shared.bus import Route
+from berth.shared.bus import Route, Unavailable
 from berth.shared.client import api
 from berth.shared.client.errors import MAX_FAULTS, Refused
 from berth.shared.config import Config
@@ -19,6 +21,7 @@ from berth.shared.telemetry import span
 CONFIGURE = Route("berth.gateway.configure", Config, bool)
 
 _QUICK_BYTES = 2**16  # A larger body is read in a thread, so that other requests go on meanwhile.
+_THREADS = ThreadPoolExecutor(2, thread_name_prefix="intake")  # Its own, so that the journal never waits for one.
 
 
 class Submission(Struct, frozen=True, gc=False):
@@ -46,8 +49,7 @@ class Intake:
         if self._follower[Catalog].mirrors_cluster:
             raise Refused("forbidden", f"this Berth follows a Kubernetes cluster: use `kubectl {submission.verb}`")
         with span("gateway", submission.verb, submission.traceparent) as trace:
-            is_quick = len(submission.body) <= _QUICK_BYTES and b'"cel"' not in submission.body  # CEL may need a trial.
-            wish = _read(submission) if is_quick else await asyncio.to_thread(_read, submission)
+            wish = await _read(submission)
             while rival := next((self._in_flight[key] for key in wish.keys if key in self._in_flight), None):
                 await rival.wait()
             done = asyncio.Event()
@@ -68,6 +70,8 @@ class Intake:
         return is_news
 
     async def _grant(self, wish: Wish, submission: Submission, trace: str) -> api.Receipt:
+        if self._follower.log != self._term.log:
+            raise Unavailable("the log was restored, and the gateway is reading it again")
         catalog = self._follower[Catalog]
         plan = wish.plan(catalog, self._doubtful)
         if plan.events:
@@ -79,7 +83,15 @@ class Intake:
         return api.Receipt(plan.seq or catalog.position, plan.changes, wish.warnings[:MAX_FAULTS])
 
 
-def _read(submission: Submission) -> Wish:
+async def _read(submission: Submission) -> Wish:
+    in_thread = partial(asyncio.get_running_loop().run_in_executor, _THREADS)
+    wish = _wish(submission) if len(submission.body) <= _QUICK_BYTES else await in_thread(_wish, submission)
+    if isinstance(wish, Application) and wish.needs_trial:
+        await in_thread(wish.try_selectors)
+    return wish
+
+
+def _wish(submission: Submission) -> Wish:
     if submission.verb == api.DELETE.name:
         return Deletion(submission.body)
     return Application(submission.body, salt=submission.fingerprint())

@@ -26,6 +26,13 @@ def test_a_job_is_applied_waited_for_and_deleted(up, tmp_path):
     assert [up.run("delete", "job/short", *flags).status for flags in ([], ["--ignore-not-found"])] == [1, 0]
 
 
+def test_delete_does_not_pass_over_a_namespace_that_its_file_contradicts(up, tmp_path):
+    manifest = write(tmp_path / "pod.json", pod("precious"))
+    up.run("apply", "-f", manifest)
+    assert up.run("delete", "-f", manifest, "-n", "scratch").status == 2
+    assert up.events(key="Pod/default/precious", types=["object.deleted"]) == []
+
+
 def test_wait_fails_as_soon_as_a_job_does_and_gives_up_in_time(up):
     up.apply(job("doomed", run_for="10ms", fail_first=1, spec={"backoffLimit": 0}), pod("huge", cpu=1000))
     assert "Job default/doomed is Failed" in up.run("wait", "job/doomed", "--timeout", "2m").err
@@ -65,7 +72,7 @@ def test_a_server_is_reached_with_its_token_and_not_without(up, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "arguments", ["up --shadow", "up --listen nowhere", "up --tls-key key.pem", "serve journal", "serve tea", "delete"]
+    "arguments", ["up --shadow", "up --listen nowhere", "up --tls-key key.pem", "serve bridge", "serve tea", "delete"]
 )
 def test_bad_usage_exits_with_2(arguments, tmp_path):
     result = command(*arguments.split(), "--data", tmp_path)

@@ -78,6 +78,18 @@ async def test_a_plain_nats_client_is_told_what_is_wrong(stack):
     assert garbled["code"] == "invalid"
 
 
+async def test_apply_puts_no_environment_value_on_the_bus(stack, tmp_path):
+    secretive = pod("secretive")
+    secretive["spec"]["containers"][0]["env"] = [{"name": "KEY", "value": "hunter2"}]
+    async with await nats.connect(stack[0]) as client:
+        requests = await client.subscribe("berth.api.apply")
+        await client.flush()
+        berth("apply", "-f", write(tmp_path / "pod.json", secretive), "--nats", stack[0])
+        sent = (await requests.next_msg(timeout=60)).data
+    assert b"secretive" in sent
+    assert b"hunter2" not in sent
+
+
 def test_settings_that_any_service_is_given_take_effect(stack):
     def labels():
         return command("get", "nodes", "n1", "-o", "json", "--nats", stack[0]).json["nodes"][0]["labels"]
@@ -138,6 +150,7 @@ def test_up_keeps_a_second_one_out_stops_cleanly_and_leaves_a_record(tmp_path):
         assert up.terminate() == 0
         assert "Traceback" not in up.output
         assert "no Berth is running" in up.run("get", "pods").err
+        assert "is the log of a simulated cluster" in up.run("up", "--kubeconfig", tmp_path / "absent").err
         recorded = command("replay", "-o", "json", "--record", up.data / "log.db").json
         assert (recorded["workloads"], recorded["pods"]) == (live["workloads"], live["pods"])
 
