@@ -155,8 +155,6 @@ class Devices:
             claim = grant.shared and _claim_key(split_key(gang).namespace, grant.shared)
             for pool in self._holdings.book(gang, stage, claim, grant, count):
                 self._catalogue.restock(pool)
-            if grant.adopted and count > 0:
-                self._claims.hand_over(claim)
 
     def _put(self, key: Key, applied: AnyObject | None, time: Instant) -> None:
         kind, _, name = split_key(key)

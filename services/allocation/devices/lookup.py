@@ -72,7 +72,8 @@ class Lookup:
         for alike in names_by_claim.values():
             found, names = self._find(source, alike[0]), tuple(each.name for each in alike)
             if grant := self._claims.allocation(found.key):
-                allocated += [replace(grant, claim=name) for name in names]
+                adopted = isinstance(found, ResourceClaim) and _is_reserved_for(found, source.pods)
+                allocated += [replace(grant, claim=name, adopted=adopted) for name in names]
                 by_class.update(_classes_of(found, grant))
             else:
                 want = self._want(_spec_of(found))
@@ -138,6 +139,12 @@ class Lookup:
         by_age = sorted(by_name, key=lambda item: item[1].metadata.creation_timestamp or "")
         named = {each.spec.extended_resource_name: name for name, each in by_age if each.spec.extended_resource_name}
         return named | {CLASS_AS_RESOURCE + name: name for name in self._classes}
+
+
+def _is_reserved_for(claim: ResourceClaim, pods: tuple[str, ...]) -> bool:
+    """For some of these pods, and for nobody else."""
+    consumers = claim.status.reserved_for
+    return bool(consumers) and all(each.resource == "pods" and each.name in pods for each in consumers)
 
 
 def _spec_of(found: ResourceClaim | ResourceClaimTemplate) -> DeviceClaim:

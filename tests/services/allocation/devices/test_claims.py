@@ -77,12 +77,12 @@ def test_a_claim_that_arrives_allocated_holds_until_it_is_deallocated():
     assert rig.copies(ONE) == 2
 
 
-def test_a_claim_that_arrives_with_its_pod_goes_with_it():
+def test_a_trial_of_its_bound_pod_leaves_a_claim_as_it_was():
     rig = Rig(shareable(), claim("old", holds=["gpu"], memory=50, reserved_for=["p"]))
     rig.hold("p", rig.devices.of_bound_pod("default", (PodClaim("gpu", "old"),), "n1"))
     assert rig.copies(QUARTER) == 2
     rig.release("p")
-    assert rig.copies(QUARTER) == 4
+    assert rig.copies(QUARTER) == 2
 
 
 def test_an_allocation_that_comes_back_from_the_cluster_counts_once_and_a_stranger_s_counts_too():

@@ -2,7 +2,10 @@
 
 from collections import Counter
 
+import pytest
+
 from berth.shared.events.allocation import GangBlocked
+from tests.services.allocation.devices.rig import ask, claim, device, spec, template
 from tests.support import objects as o
 from tests.support.run import run
 
@@ -84,3 +87,21 @@ def test_pods_that_name_one_claim_run_together_on_its_device():
 def test_serial_stages_use_the_same_devices():
     stages = o.stage("first", 8, claim="gpu"), o.stage("second", 8, claim="gpu", after={"first": "Complete"})
     assert run(BASICS, gpu_nodes(1, 1, 1), o.jobset("js", *stages)).state("js") == "Completed"
+
+
+def test_serial_stages_leave_the_rest_of_a_shared_gpu_to_others():
+    cluster = [o.node(), o.resource_slice(devices=[device("gpu", memory=100)]), template("half", spec(ask(memory=50)))]
+    stages = o.stage("first", claim="half"), o.stage("second", claim="half", after={"first": "Complete"})
+    ran = run(BASICS, cluster, o.jobset("js", *stages), o.pod("beside", claim="half"))
+    assert (ran.state("js"), ran.started_at("beside")) == ("Completed", 0)
+
+
+@pytest.mark.parametrize("bound", [{"nodeName": "n1"}, {}])
+def test_a_claim_that_arrives_reserved_for_a_pod_is_free_when_that_pod_ends(bound):
+    held = claim("held", holds=["gpu-0"], reserved_for=["old"])
+    held["status"]["reservedFor"][0]["uid"] = "1"
+    old = o.pod(
+        "old", claim="gpu", run_for="30s", resourceClaims=[{"name": "gpu", "resourceClaimName": "held"}], **bound
+    )
+    ran = run(BASICS, o.node(), o.resource_slice(devices=1), held, old, o.pod("new", claim="gpu"))
+    assert (ran.started_at("old"), ran.started_at("new")) == (0, 30)
