@@ -8,7 +8,7 @@ from berth.services.orchestration.demand import Demand, Lack
 from berth.services.orchestration.draft import Draft
 from berth.services.orchestration.gangs import Applicant, Gang, Order, terms_of
 from berth.services.orchestration.pod_sets import bound_pod_sets
-from berth.services.orchestration.policies import Remedy, has_succeeded, remedy
+from berth.services.orchestration.policies import Remedy, remedy
 from berth.services.orchestration.progress import FailedJob, Progress
 from berth.shared.edge.jobs import (
     SCHEDULER_NAME,
@@ -17,6 +17,7 @@ from berth.shared.edge.jobs import (
     completed_stages,
     completion_index,
     has_ended,
+    has_succeeded,
     is_suspended,
     job_name,
     job_restarts,
@@ -189,7 +190,7 @@ class BatchWorkload(Applicant, Entry):
             return ("Completed", "") if self.progress.completed(MAIN) else None
         if workload.status.terminal_state == "Failed":
             return "Failed", "its status says that it has failed"
-        judged = not (failures or self._is_followed) and has_succeeded(workload.spec, self.progress)
+        judged = not (failures or self._is_followed) and has_succeeded(workload.spec, self.progress.completed)
         return ("Completed", "") if judged or workload.status.terminal_state == "Completed" else None
 
     def _end(self, draft: Draft, state: WorkloadState, reason: str) -> None:

@@ -193,7 +193,8 @@ class Pods(Applicant):
         settled = sum(self._is_settled(each) for each in self.members.values() if each not in candidates)
         runs = any(not gang.waits for gang in self.gangs.values())
         if settled + len(unbound) < total and not runs:
-            return [], f"its pod group has only {settled + len(unbound)} of its {total} pods ready to be scheduled"
+            # Without a running count, which every arrival would have to log again for every member.
+            return [], f"its pod group waits until all of its {total} pods exist and may be scheduled"
         chosen = sorted(unbound, key=lambda each: each.order)[: max(0, total - settled)]
         hold = f"its pod group has all of its {total} pods already" if len(chosen) < len(unbound) else ""
         return sorted(chosen, key=lambda each: each.rank), hold

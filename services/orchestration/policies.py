@@ -1,11 +1,11 @@
-"""JobSet's success and failure policies."""
+"""JobSet's failure policy."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from berth.services.orchestration.progress import FailedJob, Progress
+from berth.services.orchestration.progress import FailedJob
 from berth.shared.events.edge import JobProgressed
-from berth.shared.kube.workloads import JobSetFailurePolicy, JobSetFailureRule, JobSetSpec
+from berth.shared.kube.workloads import JobSetFailurePolicy, JobSetFailureRule
 
 _UNCOUNTED = "AndIgnoreMaxRestarts"
 
@@ -17,16 +17,6 @@ class Remedy(NamedTuple):
     jobs: Sequence[FailedJob]
     counted: bool = True  # Towards `maxRestarts`.
     note: str = ""
-
-
-def has_succeeded(spec: JobSetSpec, progress: Progress) -> bool:
-    policy = spec.success_policy
-    names = policy.target_replicated_jobs
-    targets = [job for job in spec.replicated_jobs if not names or job.name in names]
-    needed = 1 if policy.operator == "Any" else sum(job.replicas for job in targets)
-    if not needed:  # JobSet looks at the policy only once some Job has succeeded.
-        return any(progress.completed(job.name) for job in spec.replicated_jobs)
-    return sum(progress.completed(job.name) for job in targets) >= needed
 
 
 def remedy(policy: JobSetFailurePolicy | None, failures: Sequence[FailedJob], counted_restarts: int) -> Remedy:

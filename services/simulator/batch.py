@@ -8,15 +8,24 @@ from berth.services.simulator.job_run import JobRun
 from berth.services.simulator.runs import Template
 from berth.services.simulator.script import Script
 from berth.shared.clock import Duration, Instant
-from berth.shared.edge.jobs import JobId, completed_stages, is_suspended, job_restarts, progress_of, stages_of
+from berth.shared.edge.jobs import (
+    JobId,
+    completed_stages,
+    has_succeeded,
+    is_suspended,
+    job_restarts,
+    progress_of,
+    stages_of,
+)
 from berth.shared.edge.roster import Entry
 from berth.shared.events.edge import JobProgressed
 from berth.shared.events.orchestration import MAIN
 from berth.shared.kube.meta import Key
 from berth.shared.kube.pods import Pod
-from berth.shared.kube.workloads import Job, JobSet, JobStatus
+from berth.shared.kube.workloads import Job, JobSet, JobSetSuccessPolicy, JobStatus
 
 _NO_STATUS = JobStatus()
+_ALL_JOBS = JobSetSuccessPolicy()
 
 
 class BatchRun(Entry):
@@ -26,6 +35,7 @@ class BatchRun(Entry):
         self.templates: dict[str, Template] = {}  # By stage.
         self.jobs: dict[JobId, JobRun] = {}
         self.failed_jobs: set[JobId] = set()
+        self.completed_jobs: dict[str, int] = {}  # By stage.
         self.bound_pods: dict[str, Pod] = {}  # By name.
         self.ended_at: Instant | None = None
         self.attempt = 0
@@ -63,7 +73,30 @@ class BatchRun(Entry):
     @property
     def may_start_pods(self) -> bool:
         """Not when orchestration is about to stop them."""
-        return not self.failed_jobs and self.ended_at is None and not is_suspended(self.workload)
+        workload, completed = self.workload, self.completed_jobs
+        if (
+            completed
+            and isinstance(workload, JobSet)
+            and has_succeeded(workload.spec, lambda name: completed.get(name, 0))
+        ):
+            return False
+        return not self.failed_jobs and self.ended_at is None and not is_suspended(workload)
+
+    @property
+    def may_succeed_early(self) -> bool:
+        """While some of its Jobs are unfinished."""
+        return isinstance(self.workload, JobSet) and self.workload.spec.success_policy != _ALL_JOBS
+
+    def note_outcome(self, job: JobId, outcome: str) -> None:
+        if outcome == "Failed":
+            self.failed_jobs.add(job)
+        else:
+            self.completed_jobs[job[0]] = self.completed_jobs.get(job[0], 0) + 1
+
+    def delete_jobs(self) -> None:
+        self.jobs.clear()
+        self.failed_jobs.clear()
+        self.completed_jobs.clear()
 
     def job(self, job: JobId) -> JobRun:
         if job not in self.jobs:

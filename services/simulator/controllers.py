@@ -1,6 +1,6 @@
 """Deployments, ReplicaSets, StatefulSets and DaemonSets, which stand for those of their Pods that are missing."""
 
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 
 from berth.services.simulator.replicas import live, misplaced_daemons, missing_daemons, missing_replicas, node_of
 from berth.shared.edge.jobs import controller_of, has_ended, same_object
@@ -19,6 +19,8 @@ class Controllers:
         self._controllers: dict[Key, tuple[PodController, int]] = {}  # With their turn in the input.
         self._pods: dict[Key, dict[Key, Pod]] = {}  # By the controller that they name, known or not.
         self._owner: dict[Key, Key] = {}
+        self._deployment_of: dict[Key, Key] = {}  # By ReplicaSet.
+        self._replica_sets: dict[Key, dict[Key, None]] = {}  # The same, by Deployment, known or not.
         self._doomed: dict[Key, None] = {}  # Pods of a template or a controller that is gone, or of a lost node.
         self._daemon_sets: dict[Key, None] = {}
         self._changed: Agenda[Key] = Agenda()
@@ -42,6 +44,7 @@ class Controllers:
         elif controller.spec.replicas < former.spec.replicas:  # A dump's own surplus, as in a rollout, stays.
             self._doomed |= dict.fromkeys(live(self._members(key))[controller.spec.replicas :])
         self._controllers[key] = controller, turn
+        self._file(key)
         if isinstance(controller, DaemonSet):
             self._daemon_sets[key] = None
         self._changed.add(key, position)
@@ -49,9 +52,9 @@ class Controllers:
     def remove(self, key: Key, uid: str) -> None:
         if key in self._controllers and same_object(self._controllers[key][0].metadata.uid, uid):
             self._doomed |= dict.fromkeys(self._members(key))
-            for replica_set in self._replica_sets(key):
-                self._controllers.pop(replica_set, None)
-            del self._controllers[key]
+            for each in *self._replica_sets.get(key, ()), key:
+                self._controllers.pop(each, None)
+                self._file(each)
             self._daemon_sets.pop(key, None)
 
     def pod_applied(self, key: Key, pod: Pod, position: int) -> None:
@@ -61,6 +64,7 @@ class Controllers:
         if owner.startswith(_KINDS):
             self._owner[key] = owner
             self._pods.setdefault(owner, {})[key] = pod
+            self._file(owner)
             if has_ended(pod):
                 self._touch(owner, position)
 
@@ -70,6 +74,7 @@ class Controllers:
             pod = self._pods[owner].pop(key)
             if not self._pods[owner]:
                 del self._pods[owner]
+                self._file(owner)
             if owner in self._daemon_sets:
                 self._changed_nodes.add(node_of(pod), position)
             else:
@@ -89,24 +94,27 @@ class Controllers:
             self._changed.add(head, position)
 
     def _head(self, key: Key) -> Key:
-        """A ReplicaSet's Deployment, if that is known. Where the ReplicaSet is not, its name says whose it is."""
-        kind, namespace, name = split_key(key)
-        if kind != "ReplicaSet":
-            return key
-        known = self._controllers.get(key)
-        deployment = controller_of(known[0])[0] if known else key_of("Deployment", namespace, name.rpartition("-")[0])
+        """A ReplicaSet's Deployment, if that is in the input, or else the controller itself."""
+        deployment = self._deployment_of.get(key, key)
         return deployment if deployment in self._controllers else key
 
-    def _replica_sets(self, key: Key) -> list[Key]:
-        kind, namespace, _ = split_key(key)
-        if kind != "Deployment":
-            return []
-        prefix = key_of("ReplicaSet", namespace, "")
-        candidates = (each for each in (*self._pods, *self._controllers) if each.startswith(prefix))
-        return [each for each in dict.fromkeys(candidates) if self._head(each) == key]
+    def _file(self, key: Key) -> None:
+        """Notes whose a ReplicaSet is. Where only its pods are known, its name says so."""
+        kind, namespace, name = split_key(key)
+        if kind != "ReplicaSet":
+            return
+        if former := self._deployment_of.pop(key, None):
+            del self._replica_sets[former][key]
+            if not self._replica_sets[former]:
+                del self._replica_sets[former]
+        known = self._controllers.get(key)
+        deployment = controller_of(known[0])[0] if known else key_of("Deployment", namespace, name.rpartition("-")[0])
+        if deployment.startswith("Deployment/") and (known or key in self._pods):
+            self._deployment_of[key] = deployment
+            self._replica_sets.setdefault(deployment, {})[key] = None
 
-    def _members(self, key: Key, replica_sets: Iterable[Key] | None = None) -> dict[Key, Pod]:
-        owners = key, *(self._replica_sets(key) if replica_sets is None else replica_sets)
+    def _members(self, key: Key) -> dict[Key, Pod]:
+        owners = key, *self._replica_sets.get(key, ())
         return {name: pod for owner in owners for name, pod in self._pods.get(owner, {}).items()}
 
     def decide(self, nodes: Mapping[str, Node], taken: Container[Key]) -> Iterator[ObjectApplied | ObjectDeleted]:
@@ -128,11 +136,8 @@ class Controllers:
         yield from made.values()
 
     def _to_review(self) -> Iterator[tuple[PodController, int, dict[Key, Pod]]]:
-        by_head: dict[Key, list[Key]] = {}
-        for owner in self._pods if self._changed else ():
-            by_head.setdefault(self._head(owner), []).append(owner)
         keys = {*self._changed, *(self._daemon_sets if self._changed_nodes else ())} & self._controllers.keys()
         for key in sorted(keys, key=lambda key: self._controllers[key][1]):
             controller, turn = self._controllers[key]
             if self._head(key) == key and not controller.metadata.deletion_timestamp:
-                yield controller, turn, self._members(key, by_head.get(key, ()))
+                yield controller, turn, self._members(key)

@@ -20,6 +20,8 @@ Outcome = Literal["", "Complete", "Failed"]
 
 
 class JobRun(Run):
+    reuses_slots = True
+
     def __init__(self, owner: "BatchRun", job: JobId) -> None:
         stage, job_index = job
         super().__init__(owner.templates[stage], (owner.born, list(owner.stages).index(stage), job_index))
@@ -57,6 +59,8 @@ class JobRun(Run):
 
     def progressed(self, status: JobProgressed, is_own: bool) -> None:
         """A real cluster's Job may have done more than the pods in the log show."""
+        if status.outcome and not self.outcome:
+            self.owner.note_outcome(self.job, status.outcome)
         self.logged, self.outcome, self.is_over = status, status.outcome, bool(status.outcome)
         if not is_own:
             self.tally.catch_up(self.stage, status.succeeded, status.failed_indexes)
@@ -79,7 +83,7 @@ class JobRun(Run):
         self.stop_pods(report, f"its Job failed: {failure[1]}" if failure else "its Job has ended")
         if outcome == "Complete" or not self.owner.is_jobset:  # A JobSet may yet restart it in the same slots.
             vacate(report, shares)
-        elif not self.outcome:
+        if not self.outcome and (outcome == "Failed" or self.owner.may_succeed_early):
             report.stalled.add(self.key)
         return False
 

@@ -8,10 +8,11 @@ from msgspec.structs import replace
 
 from berth.services.simulator.batch import BatchRun
 from berth.services.simulator.controllers import Controllers
+from berth.services.simulator.kubelets import Kubelets
 from berth.services.simulator.nodes import Nodes
 from berth.services.simulator.pod_run import PodRun
 from berth.services.simulator.report import Report
-from berth.services.simulator.runs import Run, Wave, earliest
+from berth.services.simulator.runs import Run, earliest
 from berth.services.simulator.script import Timetable
 from berth.shared.clock import SECOND, Duration, Instant
 from berth.shared.config import Config
@@ -29,7 +30,6 @@ from berth.shared.kube.workloads import Job, PodController
 from berth.shared.machine import Agenda
 
 _Entry = BatchRun | PodRun
-_PodNews = edge.PodsStarted | edge.PodsReady | edge.PodsRestarted | edge.PodsEnded
 
 
 class Simulator(Roster[_Entry]):
@@ -41,9 +41,9 @@ class Simulator(Roster[_Entry]):
         self._run_for = Config().run_for
         self._pool = Pool()
         self._nodes = Nodes(self._pool)
+        self._kubelets = Kubelets(self._pool, self._nodes)
         self._controllers = Controllers()
         self._timetable = Timetable()
-        self._waves: dict[Share, list[Wave]] = {}
         self._agenda: Agenda[Run] = Agenda()
         self._alarms: Timers[Run] = Timers()
         self._touched: dict[Run, None] = {}  # In the batch at hand.
@@ -165,6 +165,8 @@ class Simulator(Roster[_Entry]):
     def _object_deleted(self, event: facts.ObjectDeleted) -> None:
         if self.author is Service.SIMULATOR:
             self._timetable.happened(facts.ObjectDeleted, event.key, self.time)
+        else:  # Whoever deletes an object wants none of its later copies either.
+            self._timetable.cancel(event.key)
         kind, _, name = split_key(event.key)
         if kind == "Node":
             self._node_changed(name, self._nodes.remove(name, event.uid))
@@ -240,8 +242,7 @@ class Simulator(Roster[_Entry]):
         """Their pods are stopped with their gangs, which are withdrawn."""
         for run in entry.jobs.values():
             self._alarms.set(run, None)
-        entry.jobs.clear()
-        entry.failed_jobs.clear()
+        entry.delete_jobs()
 
     def _stage_started(self, event: orchestration.StageStarted) -> None:
         if (entry := self._batch_run(event.workload)) and event.stage in entry.stages:
@@ -283,8 +284,9 @@ class Simulator(Roster[_Entry]):
                 run.progressed(event, is_own=self.author is Service.SIMULATOR)
                 if event.outcome:
                     self._alarms.set(run, run.alarm)
-                if event.outcome == "Failed":
-                    entry.failed_jobs.add(run.job)
+        if event.outcome == "Complete" and entry.may_succeed_early:  # The others have waited to see whether it does.
+            for run in entry.jobs.values():
+                self._touch(run)
 
     def _slots_changed(self, event: Event) -> None:
         self._touch_shares(self._pool.apply(event, self.decided_at))
@@ -327,69 +329,14 @@ class Simulator(Roster[_Entry]):
         self._touch_shares(shares)
 
     def _pods_started(self, event: edge.PodsStarted) -> None:
-        parts = [(share, ranks, ranks[0] in share.bound) for share, ranks in self._split(event)]
-        self._pool.apply(event, self.decided_at)
-        for share, ranks, were_bound in parts:
-            if run := self._run_of(share):
-                for script, alike in run.started(share, ranks, were_bound).items():
-                    wave = Wave(run, share, alike, script, self.time)
-                    wave.ready_at = None if event.ready else wave.ready_at
-                    self._add_wave(wave)
-                if not were_bound:
-                    self._nodes.check(share, ranks)
-                self._touch(run)
-
-    def _pods_ready(self, event: edge.PodsReady) -> None:
-        for wave in self._take_pods(event):
-            wave.ready_at = None
-            self._add_wave(wave)
-            self._touch(wave.run)
-
-    def _pods_restarted(self, event: edge.PodsRestarted) -> None:
-        for wave in self._take_pods(event):
-            again = Wave(wave.run, wave.share, wave.ranks, wave.script, self.time)
-            again.stopped_at = wave.stopped_at
-            wave.run.restarted(len(wave.ranks))
-            self._add_wave(again)
-            self._touch(wave.run)
-
-    def _pods_ended(self, event: edge.PodsEnded) -> None:
-        waves = self._take_pods(event)
-        for wave in waves:
-            share, run = wave.share, wave.run
-            run.template.failures += len(wave.ranks) * (event.phase == "Failed")
-            run.ended(share, wave.ranks, event)
-            if share.pod_set.nodes:
-                if share.spoiled:
-                    self._controllers.pod_lost(share.workload)
-                self._nodes.check(share, wave.ranks)
+        for run in self._kubelets.start(event, self.time, self._run_of):
             self._touch(run)
-        self._pool.apply(event, self.decided_at)
 
-    def _split(self, event: _PodNews) -> Sequence[tuple[Share, Sequence[int]]]:
-        return self._pool.split(event.gang, event.pod_set, event.ranks) if event.ranks else ()
-
-    def _add_wave(self, wave: Wave) -> None:
-        self._waves.setdefault(wave.share, []).append(wave)
-        wave.run.waves.append(wave)
-
-    def _take_pods(self, event: _PodNews) -> list[Wave]:
-        """Takes these pods out of their waves, and returns them as waves of their own."""
-        taken = []
-        for share, ranks in self._split(event):
-            kept = []
-            for wave in self._waves.pop(share, ()):
-                meant = wave.ranks.intersection(ranks)
-                if len(meant) == len(wave.ranks):
-                    wave.run.waves.remove(wave)
-                    taken.append(wave)
-                    continue
-                kept.append(wave)
-                if meant:
-                    taken.append(wave.split_off(meant))
-            if kept:
-                self._waves[share] = kept
-        return taken
+    def _pods_changed(self, event: edge.PodsReady | edge.PodsRestarted | edge.PodsEnded) -> None:
+        for wave in self._kubelets.change(event, self.time):
+            if wave.share.spoiled and wave.share.pod_set.nodes:
+                self._controllers.pod_lost(wave.share.workload)
+            self._touch(wave.run)
 
 
 def _runs_of(entry: _Entry) -> Iterable[Run]:
@@ -415,9 +362,9 @@ _HANDLERS: dict[type, Callable[[Simulator, Any], None]] = {
     allocation.SlotsMoved: Simulator._slots_moved,
     allocation.NodeOverbooked: Simulator._slots_changed,
     edge.PodsStarted: Simulator._pods_started,
-    edge.PodsReady: Simulator._pods_ready,
-    edge.PodsRestarted: Simulator._pods_restarted,
-    edge.PodsEnded: Simulator._pods_ended,
+    edge.PodsReady: Simulator._pods_changed,
+    edge.PodsRestarted: Simulator._pods_changed,
+    edge.PodsEnded: Simulator._pods_changed,
     edge.JobProgressed: Simulator._job_progressed,
     edge.SlotsLost: Simulator._slots_given_up,
     edge.SlotsVacated: Simulator._slots_given_up,

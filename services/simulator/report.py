@@ -18,7 +18,7 @@ class Report:
         self.now = now
         self.failures: dict[Hashable, int] = {}  # By template, the scripted failures in this batch.
         self.spent: list[Slots] = []  # To be vacated.
-        self.stalled: set[str] = set()  # JobSets with a new failure: they start no pod until that is answered.
+        self.stalled: set[str] = set()  # Workloads that may be ending, and so start no pod in this batch.
         self._starts: dict[tuple[str, str, bool], tuple[list[Any], ...]] = {}
         self._ranks: dict[tuple[Any, ...], list[int]] = {}  # By an event's class and its other fields.
         self._jobs: dict[JobProgressed, list[int]] = {}

@@ -78,6 +78,7 @@ class Run(ABC):
     key: Key  # Of its workload.
     job: JobId
     is_over = False
+    reuses_slots = False  # Whether other pods may follow in them.
 
     def __init__(self, template: Template, turn: tuple[int, int, int]) -> None:
         self.template = template

@@ -80,6 +80,12 @@ class Timetable:
             del self._facts[cue]
             self._timers.set(cue, None)
 
+    def cancel(self, key: Key) -> None:
+        for kind in ObjectApplied, ObjectDeleted:
+            for cue in self._cues.pop((kind, key), ()):
+                del self._facts[cue]
+                self._timers.set(cue, None)
+
     def due(self, now: Instant) -> list[ObjectApplied | ObjectDeleted]:
         return [self._facts[cue] for cue in sorted(self._timers.due(now))]
 

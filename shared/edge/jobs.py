@@ -1,6 +1,6 @@
 """The Jobs of a workload: their stages, names and labels, their status, and how many slots they need."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from hashlib import sha1
 from typing import Literal, NamedTuple
 
@@ -9,7 +9,7 @@ from berth.shared.events.edge import JobProgressed
 from berth.shared.events.orchestration import MAIN
 from berth.shared.kube.meta import Key, Labels, Metadata, Object, key_of, split_key
 from berth.shared.kube.pods import Pod
-from berth.shared.kube.workloads import Dependency, Job, JobSet, JobSpec, ReplicatedJob
+from berth.shared.kube.workloads import Dependency, Job, JobSet, JobSetSpec, JobSpec, ReplicatedJob
 
 SCHEDULER_NAME = "berth"
 CONTROLLER_NAME = "berth/controller"
@@ -84,6 +84,17 @@ def _stage(name: str, replicas: int, metadata: Metadata, spec: JobSpec, default_
 def is_suspended(workload: Job | JobSet) -> bool:
     """In a queue, `suspend` only means that it waits for admission."""
     return workload.spec.suspend and not workload.metadata.labels.get(QUEUE_LABEL)
+
+
+def has_succeeded(spec: JobSetSpec, completed: Callable[[str], int]) -> bool:
+    """By its success policy. `completed` counts the Jobs of a stage that have."""
+    policy = spec.success_policy
+    names = policy.target_replicated_jobs
+    targets = [job for job in spec.replicated_jobs if not names or job.name in names]
+    needed = 1 if policy.operator == "Any" else sum(job.replicas for job in targets)
+    if not needed:  # JobSet looks at the policy only once some Job has succeeded.
+        return any(completed(job.name) for job in spec.replicated_jobs)
+    return sum(completed(job.name) for job in targets) >= needed
 
 
 def same_object(uid: str, other_uid: str) -> bool:

@@ -69,7 +69,7 @@ def test_another_schedulers_pod_is_never_a_victim():
 
 def test_a_group_waits_for_its_last_pod():
     group = member("head", cpu=2), member("w0"), at("30s", member("w1"))
-    assert "2 of its 3" in run(node(), group, until="10s").reason("head")
+    assert "until all of its 3 pods" in run(node(), group, until="10s").reason("head")
     assert [row["startedAt"] for row in run(node(), group).pods()] == [30, 30, 30]
 
 

@@ -159,3 +159,11 @@ def test_a_name_can_be_used_again_at_the_instant_of_its_deletion():
 
 def test_a_jobset_without_jobs_says_so():
     assert "replicas" in run(node(), jobset("js", stage(replicas=0))).reason("js")
+
+
+@pytest.mark.parametrize(("targets", "retries"), [(["racer"], 0), (["slow"], 1)])
+def test_no_pod_starts_at_the_instant_at_which_a_success_ends_the_jobset(targets, retries):
+    racer = stage("racer", replicas=2, run_for="10s", fail_first=1, restartPolicy="Never")
+    policy = {"operator": "Any", "targetReplicatedJobs": targets}
+    result = run(node(), jobset("js", racer, stage("slow"), successPolicy=policy))
+    assert (result.state("js"), len(result.pods(startedAt=10))) == ("Completed", retries)

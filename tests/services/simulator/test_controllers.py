@@ -91,3 +91,10 @@ def test_a_daemons_room_is_taken_before_anything_is_placed_and_is_never_preempte
     urgent = pod("urgent", cpu=8, priorityClassName="high")
     result = run(urgent, priority_class("high", 9), node(), controller("DaemonSet", schedulerName="berth"))
     assert result.states == {"urgent": "Pending", "web-n1": "Running"}
+
+
+def test_deleting_a_dumped_deployment_takes_its_replica_sets_and_their_pods():
+    deployment = with_metadata(controller("Deployment", 1), uid="d")
+    replica_set = owned_by(deployment, controller("ReplicaSet", 1, "web-5d9c"))
+    bound = owned_by(replica_set, pod("web-5d9c-a", nodeName="n1"))
+    assert run(node(), deleted_at("10s", deployment), replica_set, bound).states == {"web-5d9c-a": "Deleted"}

@@ -4,7 +4,7 @@ import pytest
 
 from berth.shared.config import Config
 from berth.shared.events.base import Service
-from berth.shared.events.facts import ConfigChanged
+from berth.shared.events.facts import ConfigChanged, ObjectDeleted
 from tests.support.objects import at, deleted_at, job, jobset, node, pod, stage
 from tests.support.run import Run, run
 
@@ -120,6 +120,13 @@ def test_a_finished_workload_is_deleted_when_its_time_to_live_is_over():
 def test_an_object_that_is_deleted_as_it_arrives_never_runs():
     result = run(node(), deleted_at("10s", at("10s", job())), deleted_at("0s", pod()))
     assert (result.states, result.pods()) == ({"p": "Deleted", "j": "Deleted"}, [])
+
+
+def test_a_users_deletion_cancels_what_is_scripted_for_the_object():
+    simulation = run(node(), job(), deleted_at("90s", at("30s", job())), at("30s", pod()), until="10s").simulation
+    simulation.log(Service.GATEWAY, [ObjectDeleted("Job/default/j"), ObjectDeleted("Pod/default/p")])
+    simulation.run()
+    assert (Run(simulation).states, Run(simulation).time) == ({"j": "Deleted"}, 10)
 
 
 def test_a_huge_job_is_a_handful_of_events():
