@@ -7,6 +7,7 @@ from typing import Any
 from berth.services.journal.ledger import Bid, Fenced, Ledger, Outcome
 from berth.services.journal.reads import Reads
 from berth.services.journal.rules import Lease, verdict_on_retry
+from berth.services.journal.threads import in_writer
 from berth.shared.bus import Bus, Unavailable
 from berth.shared.log import LogError, protocol
 from berth.shared.log.protocol import SILENT_TICKS, TICK, Append, Claim, Grant, Records, Verdict
@@ -83,7 +84,7 @@ class Desk:
     async def _commit_group(self) -> None:
         group, self._pulse_due = [request for request, _ in self._waiting], False
         try:
-            outcome = await asyncio.to_thread(self._ledger.commit, group, self._clock())
+            outcome = await in_writer(self._ledger.commit, group, self._clock())
         except Fenced:
             raise
         except LogError as error:

@@ -10,6 +10,7 @@ from berth.services.journal.desk import Desk
 from berth.services.journal.ledger import Fenced, Ledger
 from berth.services.journal.outbox import Outbox
 from berth.services.journal.reads import Reads
+from berth.services.journal.threads import in_writer
 from berth.shared.bus import Bus
 from berth.shared.log import LogError, protocol
 from berth.shared.log.database import Database, Location
@@ -36,7 +37,7 @@ class Journal(Runner):
 
     async def run(self) -> None:
         with closing(self._store):
-            await asyncio.to_thread(self._store.database.migrate)
+            await in_writer(self._store.database.migrate)
             async with self._bus.subscribe(protocol.ALIVE, self._hear_from):
                 while not self._stopped.is_set():
                     try:
@@ -61,13 +62,13 @@ class Journal(Runner):
         last_sign = None
         while True:
             try:
-                about = await asyncio.to_thread(self._store.about)
+                about = await in_writer(self._store.about)
                 sign = about.identity, about.epoch, about.pulse
                 self._watched, self._silence = about.holder, self._silence + 1 if sign == last_sign else 0
                 vacant = about.holder in ("", self._holder) or (not self.ready.is_set() and self._is_dead(about.holder))
                 last_sign = sign
                 may_take = vacant or self._silence > SILENT_TICKS
-                if may_take and (ledger := await asyncio.to_thread(Ledger.take, self._store, about, self._holder)):
+                if may_take and (ledger := await in_writer(Ledger.take, self._store, about, self._holder)):
                     return ledger, about.archived_seq
                 self.trouble.clear()
                 self.ready.set()
@@ -103,7 +104,7 @@ class Journal(Runner):
         async with self._serving(desk, reads):
             await race(work(), desk.tick(), *([outbox.run()] if outbox else []))
         with suppress(LogError):
-            await asyncio.to_thread(ledger.release)
+            await in_writer(ledger.release)
         self._stopped.set()
 
     @asynccontextmanager

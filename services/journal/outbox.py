@@ -10,7 +10,7 @@ from msgspec import Struct, json
 from berth.services.journal.reads import Reads
 from berth.shared.bus import Stream, Unavailable
 from berth.shared.log import LogError
-from berth.shared.log.protocol import TICK, Read
+from berth.shared.log.protocol import END, TICK, Read
 from berth.shared.log.records import Record, encode, spell_events, split_events
 from berth.shared.shell.runner import Bell, Trouble
 
@@ -61,13 +61,13 @@ class Outbox:
         last = await self._stream.resume()
         if last is None:
             return self._oldest
+        head = (await self._reads.read(Read(END))).head  # Fails if it is this journal that has an old log.
         try:
             published = json.decode(last, type=Published)
-            if published.log == self._reads.identity:
+            if published.log == self._reads.identity and published.events[-1].seq <= head:
                 return max(self._oldest, published.events[-1].seq)
         except (ValueError, IndexError):
             log.warning("the stream ends in a message that is not the journal's")
-        await self._reads.read(Read(self._reads.head))  # Fails if it is this journal that has the old log.
         await self._stream.clear()
         return self._oldest
 

@@ -1,6 +1,5 @@
 """The journal's answers to those who read the log, and the snapshots that they leave with it."""
 
-import asyncio
 from collections import deque
 from collections.abc import Callable
 from itertools import islice, takewhile
@@ -8,6 +7,7 @@ from typing import TypeVar
 
 from sqlalchemy import delete, select
 
+from berth.services.journal.threads import in_reader
 from berth.shared.bus import Unavailable
 from berth.shared.log import protocol, schema
 from berth.shared.log.records import Record
@@ -19,7 +19,6 @@ Answer = TypeVar("Answer")
 
 RECENT_BYTES = 2**22
 MATCHES_PER_PAGE = 5000
-READERS = 3  # Fewer than the default pool has threads, so that a commit never waits for one.
 
 
 class Reads:
@@ -29,7 +28,6 @@ class Reads:
         self._store = store
         self._recent: deque[Record] = deque()  # Up to the head.
         self._recent_bytes = 0
-        self._readers = asyncio.Semaphore(READERS)
 
     def extend(self, records: list[Record], head: int) -> None:
         if not records or records[0].seq != self.head + 1:  # A commit that seemed to fail has turned up.
@@ -78,8 +76,7 @@ class Reads:
 
     async def _ask(self, question: Callable[[], Answer]) -> tuple[Answer, int]:
         """The answer, and the head after it. An answer from a log that was restored meanwhile is not given."""
-        async with self._readers:
-            answer, about = await asyncio.to_thread(lambda: (question(), self._store.about()))
+        answer, about = await in_reader(lambda: (question(), self._store.about()))
         if about.identity != self.identity:
             raise Unavailable("the log was restored")
         return answer, about.head_seq

@@ -41,6 +41,7 @@ class Database:
         self.name = str(self.file or url.set(query={}))  # Without the password, wherever it was given.
         self._engine = _postgres(url) if self.file is None else _sqlite(self.file, mode)
         self._writing = threading.Lock()  # SQLite would make a second writer poll.
+        self._inode: int | None = None
 
     def close(self) -> None:
         self._engine.dispose()
@@ -71,6 +72,16 @@ class Database:
             connection.exec_driver_sql("BEGIN IMMEDIATE" if self.file else _BEGIN_BRIEF if brief else "BEGIN")
             yield connection
             connection.commit()
+            self._check_in_place()
+
+    def _check_in_place(self) -> None:
+        """SQLite goes on writing to a file that was deleted or replaced, where nobody will find it."""
+        if not self.file:
+            return
+        known, self._inode = self._inode, self.file.stat().st_ino if self.file.exists() else None
+        if self._inode is None or known not in (None, self._inode):
+            self._engine.dispose()
+            raise LogError(f"{self.name} was deleted or replaced")
 
     def check_version(self) -> None:
         with self.reading() as connection:
@@ -80,6 +91,8 @@ class Database:
 
     def migrate(self) -> None:
         """Creates the log, or brings it up to date."""
+        if self.file and not self.file.exists():  # Touching one that this process has open would drop SQLite's locks.
+            _create(self.file)
         with self.writing() as connection:
             if not self.file:
                 connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_SCHEMA_LOCK})")
@@ -99,6 +112,14 @@ class Database:
         newer_schema = (_revision(connection) or "") > schema.REVISION
         if newer_schema or (connection.scalar(select(schema.log.c.format)) or 0) > FORMAT:
             raise LogError(f"{self.name} was written by a newer Berth: upgrade this one to open it")
+
+
+def _create(file: Path) -> None:
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.touch(0o600)
+    except OSError as error:
+        raise LogError(f"cannot write in {file.parent}: {error.strerror}") from None
 
 
 def _revision(connection: Connection) -> str | None:
@@ -130,11 +151,8 @@ def _parse(location: Location) -> URL:
 
 def _sqlite(file: Path, mode: Mode) -> Engine:
     def connect() -> sqlite3.Connection:
-        if mode == "read" and not file.is_file():
+        if not file.is_file():
             raise LogError(f"there is no log at {file}")
-        if not file.exists():  # Closing a file that is open elsewhere in this process would drop SQLite's locks.
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.touch(0o600)
         uri = f"{file.absolute().as_uri()}?mode={'ro' if mode == 'read' else 'rw'}"
         connection = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
         connection.executescript(_PRAGMAS[mode])

@@ -5,6 +5,7 @@ import logging
 from msgspec import structs
 
 from berth.shared.events import Batch
+from berth.shared.events.base import Service
 from berth.shared.events.facts import InputAcknowledged
 from berth.shared.events.shell import EventSkipped
 from berth.shared.machine import Fold, Machine
@@ -26,10 +27,11 @@ def fold(state: Fold, batch: Batch, skipped: set[int]) -> None:
 
     `skipped` has the seqs that this state is not to hear. Raises FoldAgain, after adding one that it has heard.
     """
-    first = batch.events[0]  # It is logged alone.
-    if type(first) is EventSkipped and first.skipped not in skipped and _is_author(state, batch):
-        skipped.add(first.skipped)
-        raise FoldAgain
+    if type(skip := batch.events[0]) is EventSkipped:  # It is logged alone.
+        if skip.skipped not in skipped and _is_author(state, batch):
+            skipped.add(skip.skipped)
+            raise FoldAgain
+        batch = structs.replace(batch, service=Service.JOURNAL)  # It answers none of the service's input.
     if skipped:
         batch = _without(batch, skipped)
     try:

@@ -41,7 +41,10 @@ _HARMLESS = {
     "numpy._core.numeric": {"_frombuffer"},
 }
 _STATE_PACKAGES = ("berth.services.", "berth.shared.", "berth.engine.")
-_IO_PACKAGES = ("berth.services.journal", "berth.shared.bus", "berth.shared.log", "berth.shared.shell")
+_IO_PACKAGES = (
+    *("berth.services.journal", "berth.services.bridge.api", "berth.engine.up", "berth.shared.telemetry"),
+    *(f"berth.shared.{name}" for name in ("bus", "log", "shell", "client.home", "client.http", "client.nats")),
+)
 
 
 class Snapshot(Struct, frozen=True):
@@ -133,7 +136,7 @@ def collector_paused() -> Iterator[None]:
 
 
 class _Unpickler(pickle.Unpickler):
-    """A recorded log may come from anyone, so its snapshots get to build data and to call no function."""
+    """A recorded log may come from anyone, so its snapshots may name only containers and the classes of state."""
 
     def __init__(self, pickled: bytes, kind: type[Fold]) -> None:
         super().__init__(io.BytesIO(pickled))

@@ -165,6 +165,7 @@ class Follower(Runner):
             self._doubtful = True
             return
         self.head = max(self.head, news.head)
+        self._doubtful |= not news.records and news.head < self.position  # It is late, or the log has lost its end.
         for record in news.records:
             if record.seq == self.position + 1:
                 self._fold(record)

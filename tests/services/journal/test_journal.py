@@ -138,6 +138,8 @@ async def test_a_newer_log_is_refused(database, newer):
 
 def test_the_migrations_build_the_schema_that_the_code_expects(database):
     with closing(Database(database, "live")) as opened:
+        if opened.file:
+            opened.file.touch()
         with opened.writing() as connection:
             schema.alembic_version.create(connection)
         opened.migrate()
@@ -149,6 +151,7 @@ def test_the_migrations_build_the_schema_that_the_code_expects(database):
 
 def test_commits_wait_for_the_disk(database):
     with closing(Database(database, "live")) as opened:
+        opened.migrate()
         if not opened.file:
             with opened.reading() as connection:
                 connection.exec_driver_sql(f"ALTER DATABASE {database.rpartition('/')[2]} SET synchronous_commit = off")

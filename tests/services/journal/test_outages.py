@@ -1,6 +1,8 @@
 """The journal and the shell on real servers that fail."""
 
 import asyncio
+import shutil
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
@@ -9,6 +11,7 @@ from nats.errors import Error as NatsError
 from sqlalchemy import event
 
 from berth.services.journal import Journal
+from berth.services.journal.backup import backup, restore
 from berth.shared.bus import Unavailable
 from berth.shared.bus.jetstream import NAME
 from berth.shared.bus.local import LocalBus
@@ -118,3 +121,24 @@ async def test_a_lost_database_gives_errors_until_it_is_back(monkeypatch):
             await until(lambda: author.answered == ["a", "b"])
         with Store.open(postgres.url) as log:
             assert (log.check(), log.head().seq) == ([], 4)
+
+
+async def test_an_sqlite_file_that_is_deleted_gives_errors_until_it_is_restored(tmp_path, monkeypatch):
+    monkeypatch.setattr(term, "PATIENCE_SECONDS", 0)
+    bus, file = LocalBus(), tmp_path / "data" / "log.db"
+    async with running(Journal(bus, file), Shell(bus, Echo), author := Author(bus)):
+        await insist(author, "a")
+        backup(file, tmp_path / "copy.db")
+        shutil.rmtree(file.parent)
+        with pytest.raises(Unavailable, match="cannot be written"):
+            await author.say("lost")
+        restore(tmp_path / "copy.db", file)
+        await insist(author, "b")
+        await until(lambda: author.answered == ["a", "b"])
+
+
+async def test_it_commits_while_the_default_threads_all_wait_for_it(tmp_path):
+    bus, loop = LocalBus(), asyncio.get_running_loop()
+    loop.set_default_executor(ThreadPoolExecutor(1))
+    async with running(Journal(bus, tmp_path / "log.db"), author := Author(bus)):
+        assert await asyncio.to_thread(lambda: asyncio.run_coroutine_threadsafe(author.say("a"), loop).result(60)) == 1

@@ -8,6 +8,7 @@ from random import Random
 
 import pytest
 
+from berth.engine.archive import FOLDS
 from berth.engine.verify import verify_log
 from berth.services.gateway.view import View
 from berth.services.gateway.work import document
@@ -102,9 +103,9 @@ def test_a_snapshot_calls_no_function_and_a_bad_one_is_passed_over(tmp_path):
 
 
 def test_every_service_comes_back_from_its_snapshot():
-    played = run(random_cluster(1, FEATURES), until="70s")
-    for state in (*played.machines, played.view):
-        assert thaw(type(state), Snapshot.of(state)).position == state.position > 0
+    with recorded(run(random_cluster(1, FEATURES), until="70s").batches) as log:
+        for kind in (*FOLDS, View):
+            assert thaw(kind, Snapshot.of(log.state(kind))).position == log.head().seq
 
 
 def test_a_log_of_format_1_still_opens():

@@ -5,14 +5,17 @@ import functools
 
 import pytest
 
+from berth.services.inventory import Inventory
 from berth.services.journal import Journal
 from berth.shared.clock import SECOND
-from berth.shared.events.facts import DeletionScheduled
+from berth.shared.events.facts import DeletionScheduled, ObjectApplied
 from berth.shared.log import snapshots
 from berth.shared.log.query import Query
 from berth.shared.log.store import Store
 from berth.shared.shell import Shell
 from tests.chaos.world import Process, VirtualLoop, World
+from tests.support.objects import node
+from tests.support.run import read
 from tests.support.tally import Author, Echo, until
 
 TRACE = f"00-{'ab' * 16}-{'cd' * 8}-01"
@@ -162,3 +165,25 @@ def test_an_event_that_breaks_decide_is_skipped_by_every_replica(play):
         assert stack.logged("event.skipped")[0].event.skipped == 4
         with Store.open(stack.file) as log:
             assert log.state(Echo).due == {}
+
+
+def test_a_real_service_that_skips_a_poisonous_object_still_answers_the_rest(play, monkeypatch):
+    decide = Inventory.decide
+
+    def fragile(self, now):
+        events = decide(self, now)
+        assert not any(getattr(event, "node", "").startswith("poison") for event in events)
+        return events
+
+    monkeypatch.setattr(Inventory, "decide", fragile)
+
+    @play
+    async def _(stack):
+        stack.echo.kill()
+        process = Process(stack.world, "inventory")
+        process.start(Shell(process, Inventory, process.clock))
+        nodes = read([node(name) for name in ("a", "poison-1", "b", "poison-2", "c")])
+        await stack.author.runner.term.append(list(map(ObjectApplied, nodes)))
+        await asyncio.sleep(10)
+        assert [entry.event.skipped for entry in stack.logged("event.skipped")] == [2, 4]
+        assert [entry.event.node for entry in stack.logged("node.cached")] == ["a", "b", "c"]
