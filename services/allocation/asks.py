@@ -22,6 +22,7 @@ class Need:
     eligible: Eligible
     footprint: Amounts
     optional: frozenset[str]  # Resources that devices stand in for, on a node that has none.
+    most_ever: int | None = None  # How many such pods an empty cluster could take, once that is known.
 
 
 @dataclass(slots=True, eq=False)
@@ -38,6 +39,11 @@ class Ask:
     unsettled_volume: bool = False
     within: Mask | None = None  # The domain that it is tied to.
     limit: Counts | None = None  # The most that each node may take.
+
+    @property
+    def fit_key(self) -> Hashable:
+        """Equal for asks whose pods fit equally often and equally well on every node."""
+        return (self.need, self.demand.key, self.count) if self.demand else self.need
 
     @property
     def wants_tree(self) -> bool:

@@ -13,6 +13,7 @@ from berth.shared.events.allocation import Charge, SetPlacement
 from berth.shared.events.base import GangId
 from berth.shared.events.devices import SlotDevices
 from berth.shared.events.orchestration import PodSet
+from berth.shared.kube.meta import Key, key_of
 from berth.shared.peak import peak
 from berth.shared.quantity import Amounts
 
@@ -68,6 +69,11 @@ class Booking:
         if len(self.slots) == 1:
             return self.slots[0].nodes
         return np.concatenate([np.zeros(0, np.int64), *(each.nodes for each in self.slots)])
+
+    def shared_claims(self) -> set[Key]:
+        """The ResourceClaims that it holds and that other pods can name too."""
+        grants = ((slots.shape, grant) for slots in self.slots for each in slots.each_devices() for grant in each)
+        return {key_of("ResourceClaim", shape.namespace, grant.shared) for shape, grant in grants if grant.shared}
 
     def split(self, pod_set: str, ranks: Collection[int]) -> tuple[list[Slots], list[Slots]]:
         """The slots with these ranks, and all the others."""

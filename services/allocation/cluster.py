@@ -37,6 +37,7 @@ class Cluster:
         self.topologies: dict[str, tuple[str, ...]] = {}
         self.excluded_labels: dict[str, str] = {}
         self.budgets: dict[str, PodDisruptionBudget] = {}
+        self.era = 0  # Needs and their masks are good for one era.
         self._trees: Cache[tuple[str, ...], Tree] = Cache(32)
         self._needs: Cache[Hashable, Need] = Cache(4096)
         self._trials: list[dict[Booking, int]] = []
@@ -66,6 +67,7 @@ class Cluster:
 
     def forget(self) -> None:
         """Drops all that was derived from the nodes as they were."""
+        self.era += 1
         self._trees.clear()
         self._needs.clear()
         self.eligibility.forget()
@@ -132,4 +134,4 @@ class Cluster:
         for slots in booking.slots:
             self.neighbours.count(slots, sign)
             for devices in slots.each_devices() if slots.devices else ():
-                (self.devices.hold if sign > 0 else self.devices.release)(booking.gang, devices)
+                (self.devices.hold if sign > 0 else self.devices.release)(booking.gang, devices, slots.pod_set)

@@ -1,9 +1,11 @@
 """For each need, how many such pods every node can take and how well, kept up to date for the nodes that change."""
 
+from collections.abc import Hashable
+
 import numpy as np
 
 from berth.services.allocation.arrays import Counts, Indexes, Scores
-from berth.services.allocation.asks import Ask, Need
+from berth.services.allocation.asks import Ask
 from berth.services.allocation.cache import Cache
 from berth.services.allocation.devices import Demand, Devices
 from berth.services.allocation.nodes import Nodes
@@ -31,7 +33,7 @@ class Fit:
 class Fits:
     def __init__(self, nodes: Nodes, room: Room, devices: Devices, packing: Packing) -> None:
         self._nodes, self._room, self._devices, self._packing = nodes, room, devices, packing
-        self._known: Cache[Need | tuple[Need, str, int], Fit] = Cache(1)
+        self._known: Cache[Hashable, Fit] = Cache(1)
 
     def forget(self) -> None:
         self._known.clear()
@@ -44,8 +46,7 @@ class Fits:
             self._known.clear()
         elif changed:
             self._room.touch(self._nodes.indexes(changed))
-        key = (ask.need, ask.demand.key, ask.count) if ask.demand else ask.need
-        fit, mask = self._known.fetch(key, lambda _: Fit(len(self._nodes))), ask.need.eligible.mask
+        fit, mask = self._known.fetch(ask.fit_key, lambda _: Fit(len(self._nodes))), ask.need.eligible.mask
         if fit.version != self._packing.version:
             self._refresh(fit, ask, np.flatnonzero(mask))
         elif fit.tick != self._room.tick:

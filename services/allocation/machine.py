@@ -146,6 +146,7 @@ class Allocation(Machine):
                 if isinstance(event, GangPlaced):
                     self._learn(gang)
                 booking = ledger.book(gang, event, self.position)
+                ledger.cluster.devices.apply(event)
                 if gang.pinned:
                     self._suspect(ledger.cluster.overbooked(booking))
             case GangVacated():

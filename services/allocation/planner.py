@@ -17,11 +17,12 @@ from berth.services.allocation.preemption import Preemption
 from berth.services.allocation.quota import Account
 from berth.services.allocation.ties import tied
 from berth.services.allocation.victims import cohort_limit, own_limit
-from berth.services.allocation.wishes import Wish
+from berth.services.allocation.wishes import ANY_POD, Wish, references
 from berth.shared.events.accounting import QueueChecked
 from berth.shared.events.allocation import Obstacle
-from berth.shared.events.base import GangId
+from berth.shared.events.base import GangId, workload_of
 from berth.shared.kube.kueue import FlavorFungibility
+from berth.shared.kube.meta import Key, split_key
 from berth.shared.quantity import spell
 
 MAX_CHOICES = 256
@@ -58,16 +59,23 @@ class Planner:
         self._obstacles: list[tuple[int, Obstacle]] = []  # With how near to a place each choice came.
 
     def plan(self) -> Plan | Obstacle:
+        outcome = self._plan()
+        if isinstance(outcome, Obstacle):
+            self.wish.news.update(references(self._gang))
+        return outcome
+
+    def _plan(self) -> Plan | Obstacle:
         groups = self.options()
         if isinstance(groups, Obstacle):
-            self.wish.objects = groups.cause in ("missing", "selector", "devices", "compatibility")
             self.wish.blocks_queue = groups.cause not in ("rejected", "missing", "selector", "queue")
             return groups
+        if self._leaving and (claim := self._claim_being_given_up(groups, self._leaving)):
+            return Obstacle("devices", f"ResourceClaim {split_key(claim).name} is held by pods that are stopping")
         if plan := self._best(groups):
             return plan
         _, obstacle = max(self._obstacles, key=lambda pair: pair[0])
         if prod(map(len, groups)) > MAX_CHOICES:
-            self.wish.neighbours = True
+            self.wish.news.add(ANY_POD)
             return Obstacle("search", f"{obstacle.message}; only {MAX_CHOICES} choices of flavors were tried")
         return obstacle
 
@@ -126,9 +134,9 @@ class Planner:
             return Plan(found, self._queue_name, bool(account and account.would_borrow(usage)))
         self._obstacles.append((1 if found.cause == "nodes" else 3, found))
         if found.cause != "nodes":
-            wish.room += (ask.need for ask in asks)
-            wish.neighbours |= found.cause in ("affinity", "search")
-        wish.objects |= any(ask.demand or ask.pod_set.volumes for ask in asks)
+            wish.room += asks
+        if found.cause in ("affinity", "search"):
+            wish.news.add(ANY_POD)
         return None
 
     def _by_preemption(self, asks: list[Ask], usage: Usage) -> Plan | None:
@@ -138,15 +146,13 @@ class Planner:
             return None
         if account and account.shortfall(usage, idle=True):
             return None
+        if not all(map(self._could_ever_fit, asks)):
+            return None
         self.wish.own_victims = own
         if account and in_cohort > -inf:
-            self.wish.cohort_victims = account.root
+            self.wish.news.add(account.root)
         elif not (self._gangs.has_evictable(self._queue_name, own) or (leaving and (gang.heir or self._has_evicted()))):
             return None
-        if not all(map(self._could_ever_fit, asks)):
-            self.wish.own_victims = self.wish.cohort_victims = None
-            return None
-        self.wish.objects |= any(ask.demand or ask.pod_set.volumes for ask in asks)
         preemption = Preemption(self._cluster, self._gangs, gang, self.queue, asks, usage)
         found = preemption.victims(leaving, self._gone)
         return found and Plan(found.result, self._queue_name, preemption.borrows, found.gangs)
@@ -158,10 +164,18 @@ class Planner:
 
     def _could_ever_fit(self, ask: Ask) -> bool:
         need = ask.need
-        copies = self._cluster.room.copies(
-            need.footprint, np.flatnonzero(need.eligible.mask), need.optional, empty=True
-        )
-        return bool(copies.sum() >= ask.count)
+        if need.most_ever is None:
+            nodes = np.flatnonzero(need.eligible.mask)
+            need.most_ever = int(self._cluster.room.copies(need.footprint, nodes, need.optional, empty=True).sum())
+        return need.most_ever >= ask.count
+
+    def _claim_being_given_up(self, groups: list[list[Option]], leaving: dict[GangId, Gang]) -> Key | None:
+        """Its devices may be promised to a preemptor, so nobody may keep it allocated by joining it."""
+        if not any(ask.demand and ask.demand.allocated for group in groups for ask in group[0]):
+            return None
+        named, own = set(references(self._gang)), workload_of(self._gang.id) if self._gang.heir else ""
+        bookings = (each.booking for each in leaving.values() if each.booking and workload_of(each.id) != own)
+        return min((key for booking in bookings for key in booking.shared_claims() if key in named), default=None)
 
     def _tied(self, ask: Ask, others: Sequence[Slots]) -> Ask:
         return tied(self._cluster, ask, range(ask.count), others)

@@ -11,7 +11,7 @@ from berth.services.allocation.cluster import Cluster
 from berth.services.allocation.gangs import Gang, Gangs
 from berth.services.allocation.parking import Parking
 from berth.services.allocation.planner import Plan, Planner
-from berth.services.allocation.wishes import Wish
+from berth.services.allocation.wishes import ANY_POD, Wish, references
 from berth.shared.events import Event
 from berth.shared.events.allocation import (
     GangBlocked,
@@ -24,8 +24,11 @@ from berth.shared.events.allocation import (
 from berth.shared.events.base import workload_of
 from berth.shared.kube.meta import split_key
 
-MAX_PLANS = 1000
-"""In one batch, so that the first decisions take effect while the rest are being made."""
+MAX_EFFORT = 1000
+"""Plans in one batch, so that the first decisions take effect while the rest are being made.
+
+A preemption counts for more with each gang that is leaving, since it must reckon with them all.
+"""
 
 _BEHIND = Wish()
 
@@ -50,17 +53,17 @@ class Round:
         self._settled = set(gone)
         self._borrowing: set[str] = set()
         self._strict_heads: dict[str, Gang] = {}
-        self._repelled: dict[Line, Obstacle] = {}
+        self._repelled: set[Line] = set()
         self._evicted_priority = -inf
+        self._effort = 0
         self._turns: list[_Turn] = []
         self.events: list[Event] = []
 
     def run(self) -> list[Event]:
         self._turns = [_Turn(False, line.rank, turn(line.gangs[0]), line, 0) for line in self._due()]
         heapify(self._turns)
-        plans = 0
-        while self._turns and (plans < MAX_PLANS or not self.events):  # Only a batch brings another round about.
-            plans += self._take(heappop(self._turns))
+        while self._turns and (self._effort < MAX_EFFORT or not self.events):  # Only a batch brings the next round.
+            self._take(heappop(self._turns))
         for each in self._turns:
             self._parking.wake(each.line)
         return self.events
@@ -75,8 +78,7 @@ class Round:
         checked = self._cluster.quotas.queues.get(queue)
         return bool(checked and checked.strict)
 
-    def _take(self, each: _Turn) -> bool:
-        """Whether it came to a plan."""
+    def _take(self, each: _Turn) -> None:
         line, parking = each.line, self._parking
         gang, wish = line.gangs[each.at], parking.wishes.get(line)
         if gang in self._settled:
@@ -91,12 +93,11 @@ class Round:
             self._fall_in(line)
         else:
             self._plan(each, gang)
-            return True
-        return False
 
     def _plan(self, each: _Turn, gang: Gang) -> None:
         planner = Planner(self._cluster, self._gangs, gang, self._leaving, self._gone)
         plan = planner.plan()
+        self._effort += 1 + (len(self._leaving) * 4 if isinstance(plan, Plan) and plan.victims else 0)
         if isinstance(plan, Obstacle):
             self._block(each, gang, plan, planner.wish)
         elif plan.borrows and not each.borrows and not gang.heir and self._turns:
@@ -113,7 +114,7 @@ class Round:
                 self._parking.wake(line)
             heappush(self._turns, _Turn(each.borrows, line.rank, turn(line.gangs[at]), line, at))
         elif line in self._repelled:
-            self._parking.park(line, Wish(neighbours=True, objects=True))
+            self._parking.park(line, Wish(news={ANY_POD, *references(line.gangs[0])}))
 
     def _grant(self, gang: Gang, plan: Plan) -> None:
         waits_for = []
@@ -154,12 +155,13 @@ class Round:
         if closed:
             self._fall_in(line)
         elif alone:
-            self._repelled[line] = obstacle
+            self._repelled.add(line)
             self._advance(each)
             return
         else:
             self._tell(line, gang, obstacle)
-        wish.neighbours |= line in self._repelled
+        if line in self._repelled:
+            wish.news.add(ANY_POD)
         self._parking.park(line, wish)
 
     def _close_behind(self, gang: Gang, line: Line, wish: Wish) -> bool:

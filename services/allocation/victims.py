@@ -1,9 +1,11 @@
 """Whom a gang may evict, and in what order. Within queues and cohorts these are Kueue's classical rules."""
 
 from collections.abc import Iterator
+from functools import partial
 from heapq import merge
 from itertools import chain, takewhile
 from math import inf
+from operator import is_not
 from typing import NamedTuple
 
 from berth.services.allocation.bookings import Stake, Usage
@@ -83,7 +85,7 @@ class QueueVictims:
             for queue in cohort.queues if cohort else ():
                 if queue not in seen:
                     seen.add(queue)
-                    path = list(takewhile(cohort.__ne__, queue.lineage()))
+                    path = list(takewhile(partial(is_not, cohort), queue.lineage()))
                     if self._borrows(path) and next(self._of(_Source(path, True), may_borrow=False), None):
                         yield _Source(path, has_advantage)
 

@@ -1,6 +1,7 @@
 """Applies what the log says of the cluster itself: nodes, devices, volumes, queues and settings."""
 
 from berth.services.allocation.ledger import Ledger
+from berth.services.allocation.wishes import ANY_CLAIM, ANY_VOLUME
 from berth.shared.clock import Instant
 from berth.shared.events import Event
 from berth.shared.events.accounting import CohortsChecked, QueueChecked, QueueRemoved
@@ -20,6 +21,16 @@ from berth.shared.kube.policies import (
 
 _OF_DEVICES = DeviceClass, ResourceSlice, ResourceClaim, ResourceClaimTemplate, SelectorRefused
 _OF_VOLUMES = PersistentVolume, PersistentVolumeClaim, StorageClass
+
+# These change all the time, and so wake only those that they concern.
+_NEWS: dict[type, str | None] = {
+    ResourceSlice: None,
+    ResourceClaim: ANY_CLAIM,
+    ResourceClaimTemplate: None,
+    PersistentVolumeClaim: None,
+    PersistentVolume: ANY_VOLUME,
+    StorageClass: ANY_VOLUME,
+}
 
 TOPICS = frozenset[type](
     {*_OF_DEVICES, *_OF_VOLUMES, Namespace, PodDisruptionBudget, ConfigChanged, NodeRefused}
@@ -53,8 +64,11 @@ def apply(ledger: Ledger, event: Event, time: Instant) -> None:
             cluster.quotas.put_queue(event.queue, event if isinstance(event, QueueChecked) else None)
         case CohortsChecked():
             cluster.quotas.put_cohorts(event.cohorts)
-    if kind in (ResourceSlice, ResourceClaim, ResourceClaimTemplate, *_OF_VOLUMES):  # These change all the time.
-        ledger.parking.objects_changed()
+    if isinstance(event, ObjectApplied | ObjectDeleted) and kind in _NEWS:
+        ledger.parking.hear(event.key if isinstance(event, ObjectDeleted) else event.object.key)
+        ledger.parking.hear(_NEWS[kind])
+        if kind in (ResourceSlice, ResourceClaim):
+            ledger.parking.devices_changed()
     else:
         ledger.parking.wake_all()
 

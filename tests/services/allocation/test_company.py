@@ -1,0 +1,95 @@
+"""The rules that pods have about each other, also within one gang."""
+
+from collections import Counter
+
+from tests.support.objects import HOST, RACK, at, job, jobset, manifest, node, pod, stage, topology
+from tests.support.run import run
+
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+WEB = {"app": "web"}
+
+
+def rule(kind, key, labels=WEB, **fields):
+    return {kind: {REQUIRED: [{"topologyKey": key, "labelSelector": {"matchLabels": labels}, **fields}]}}
+
+
+def apart(key, labels=WEB, **fields):
+    return rule("podAntiAffinity", key, labels, **fields)
+
+
+def near(key, labels=WEB):
+    return rule("podAffinity", key, labels)
+
+
+def spread(key, max_skew=1):
+    selector = {"matchLabels": WEB}
+    return [{"topologyKey": key, "maxSkew": max_skew, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector}]
+
+
+def web_job(pods, **template):
+    """The builder's own `labels` are the Job's, not its pods'."""
+    made = job("web", pods, **template)
+    made["spec"]["template"]["metadata"]["labels"] = WEB
+    return made
+
+
+def racks(*sizes, cpu=8):
+    return [
+        node(f"{rack}{n}", cpu=cpu, rack=rack) for rack, size in zip("abcd", sizes, strict=False) for n in range(size)
+    ]
+
+
+def by_rack(result, name):
+    return Counter(node[0] for node in result.nodes(name))
+
+
+def test_a_gang_that_keeps_apart_needs_a_domain_for_each_pod():
+    assert by_rack(run(racks(2, 2, 1), web_job(3, affinity=apart(RACK))), "web") == {"a": 1, "b": 1, "c": 1}
+    assert run(racks(2, 2), web_job(3, affinity=apart(RACK))).pods() == []
+
+
+def test_a_gang_that_keeps_together_finds_a_domain_for_all():
+    assert by_rack(run(racks(2, 3, 2, cpu=1), web_job(3, affinity=near(RACK))), "web") == {"b": 3}
+
+
+def test_one_pod_a_node_within_one_rack():
+    result = run(topology(levels=(RACK, HOST)), racks(2, 3), web_job(3, within=RACK, affinity=apart(HOST)))
+    assert sorted(result.nodes("web")) == ["b0", "b1", "b2"]
+
+
+def test_a_gang_spreads_around_the_pods_that_are_there():
+    there = [pod(f"old{number}", labels=WEB, nodeName="a0") for number in range(2)]
+    result = run(racks(1, 1, 1), there, web_job(4, topologySpreadConstraints=spread(RACK)))
+    assert by_rack(result, "web") == {"b": 2, "c": 2}
+
+
+def test_a_full_domain_still_sets_the_minimum_of_a_spread():
+    result = run(racks(1, 1), pod("filler", cpu=8, nodeName="b0"), web_job(2, topologySpreadConstraints=spread(RACK)))
+    assert result.pods("web") == []
+
+
+def test_a_worker_follows_a_leader_of_its_own_gang():
+    roles = stage("worker", 2, affinity=near(RACK)), stage("leader", labels=WEB, nodeSelector={RACK: "c"})
+    assert by_rack(run(racks(1, 1, 1), jobset("js", *roles)), "js") == {"c": 3}
+
+
+def test_a_pod_starts_as_soon_as_the_one_that_it_must_be_near_does():
+    result = run(
+        racks(1, 1), pod("fan", affinity=near(HOST)), at("7s", pod("star", labels=WEB, nodeSelector={RACK: "b"}))
+    )
+    assert (result.started_at("fan"), result.nodes("fan")) == (7, ["b0"])
+
+
+def test_another_pods_anti_affinity_holds_back_only_those_that_it_names():
+    loner = pod("loner", affinity=apart(HOST), nodeName="n1", run_for="20s")
+    result = run(node(), loner, pod("a-named", labels=WEB), pod("b-alike", labels={"app": "db"}))
+    assert (result.started_at("a-named"), result.started_at("b-alike")) == (20, 0)
+
+
+def test_a_namespace_selector_follows_the_namespaces_labels():
+    def team(labels):
+        return manifest("v1", "Namespace", "team", labels=labels)
+
+    shy = pod("shy", affinity=apart(HOST, namespaceSelector={"matchLabels": {"noisy": "yes"}}))
+    theirs = pod("theirs", namespace="team", labels=WEB, nodeName="n1")
+    assert run(node(), team({"noisy": "yes"}), theirs, shy, at("5s", team({"noisy": "no"}))).started_at("shy") == 5
