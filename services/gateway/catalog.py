@@ -24,11 +24,13 @@ class Catalog(Fold):
     def __init__(self) -> None:
         super().__init__()
         self.objects: dict[Key, Version] = {}
-        self.scheduled: dict[str, int] = {}  # By digest, the seq of each version that has yet to arrive.
+        self.scheduled: dict[Key, dict[str, int]] = {}  # The seq of each version that has yet to arrive, by digest.
         self.config: Config | None = None
         self.mirrors_cluster = False
+        self._author = Service.GATEWAY
 
     def fold(self, batch: Batch) -> None:
+        self._author = batch.service
         if batch.service is Service.BRIDGE:  # A cluster's objects are changed in the cluster, so none is kept.
             self.mirrors_cluster, self.position, self.time = True, batch.last_seq, batch.time
         else:
@@ -37,22 +39,29 @@ class Catalog(Fold):
     def apply(self, event: Event) -> None:
         match event:
             case ObjectApplied(applied):
-                version = Version(digest(applied), applied.metadata.uid, self.position)
-                self.objects[applied.key] = version
-                self.scheduled.pop(version.digest, None)
-            case ObjectDeleted(key, uid) if key in self.objects and uid in ("", self.objects[key].uid):
-                del self.objects[key]
+                key, version = applied.key, Version(digest(applied), applied.metadata.uid, self.position)
+                self.objects[key] = version
+                if (versions := self.scheduled.get(key)) and versions.pop(version.digest, None) and not versions:
+                    del self.scheduled[key]
+            case ObjectDeleted(key, uid):
+                if self.has(key, uid):
+                    del self.objects[key]
+                if self._author is not Service.SIMULATOR:  # A client's deletion also calls off what was to come.
+                    self.scheduled.pop(key, None)
             case ArrivalScheduled(_, scheduled):
-                self.scheduled[digest(scheduled)] = self.position
+                self.scheduled.setdefault(scheduled.key, {})[digest(scheduled)] = self.position
             case ConfigChanged(config):
                 self.config = config
             case EdgeSynced(edge):
                 self.mirrors_cluster = edge is Service.BRIDGE
 
+    def has(self, key: Key, uid: str = "") -> bool:
+        return key in self.objects and uid in ("", self.objects[key].uid)
+
     def seq_of(self, submitted: kube.AnyObject) -> int:
         """Where the log has just this version, present or scheduled. 0 if it has not."""
-        known = self.objects.get(submitted.key)
-        if known is None and not self.scheduled:
+        known, to_come = self.objects.get(submitted.key), self.scheduled.get(submitted.key, {})
+        if not (known or to_come):
             return 0
         version = digest(submitted)
-        return known.seq if known and known.digest == version else self.scheduled.get(version, 0)
+        return known.seq if known and known.digest == version else to_come.get(version, 0)

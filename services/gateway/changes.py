@@ -104,7 +104,7 @@ class Deletion(Wish):
     def plan(self, catalog: Catalog, doubtful: Collection[Key]) -> Plan:
         plan = Plan()
         for key, uid in self._uids.items():
-            if key in doubtful or (key in catalog.objects and uid in ("", catalog.objects[key].uid)):
+            if key in doubtful or catalog.has(key, uid) or (key in catalog.scheduled and not uid):
                 plan.events.append(ObjectDeleted(key, uid))
                 plan.note(key, "deleted")
             else:

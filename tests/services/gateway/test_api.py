@@ -94,9 +94,10 @@ def test_a_generated_name_is_the_same_for_a_retry_and_new_for_a_new_request(up, 
     assert len(applied(up, namespace)) == 3
 
 
-def test_an_object_that_is_to_arrive_later_is_scheduled_once(up, namespace):
+def test_an_object_that_is_to_arrive_later_is_scheduled_once_and_can_be_called_off(up, namespace):
     later = at("1h", pod(namespace=namespace))
     assert outcomes(up.apply(later)) + outcomes(up.apply(later)) == ["scheduled", "unchanged"]
+    assert outcomes(up.ask("delete", later)) + outcomes(up.apply(later)) == ["deleted", "scheduled"]
 
 
 def test_of_two_copies_in_one_request_the_last_counts_whatever_exists(up, namespace):
