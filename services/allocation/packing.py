@@ -149,7 +149,7 @@ class Usefulness:
         if len(self._outlook) > _MOST_ROWS:
             self._start_outlook()
         rows = np.concatenate([self._rows(None, nodes), self._rows(demand, nodes)])
-        return self._outlook.table[rows]
+        return self._outlook.table.take(rows, axis=0)
 
     def _rows(self, taking: Demand | None, nodes: Indexes) -> Indexes:
         """Kept for each demand, since many shapes differ only in their CPU and memory."""
