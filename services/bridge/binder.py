@@ -40,13 +40,13 @@ class Binder:
         self._writes.add(Chore(pod.uid, plan.share.workload, partial(self._bind, pod, plan, devices), 0))
 
     def fence(self, pod: LivePod, workload: Key) -> None:
-        self._writes.add(Chore(pod.uid, workload, partial(self._fence, pod), 0))
+        self._writes.add(Chore((pod.uid, FENCE), workload, partial(self._fence, pod), 0))
 
     def evict(self, pod: LivePod, workload: Key) -> None:
         self._evictions.add(Chore(pod.uid, workload, partial(self._evict, pod)))
 
     async def _bind(self, pod: LivePod, plan: Plan, devices: SlotDevices) -> None:
-        if pod.plan is not plan or plan.share.dismissed:
+        if pod.plan is not plan or plan.share.dismissed or pod.doubtful:
             return
         pod.writing = True
         try:

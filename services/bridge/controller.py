@@ -46,7 +46,7 @@ class Controller:
         owned = self._mirror.jobs.of_jobset.get(jobset.key, {}).values()
         jobs = {job.key: job for job in owned if job.owner_uid == jobset.uid}
         if jobset.deleting:
-            return None
+            return
         self._write_status(jobset, run, status_for(jobset, run, jobs.values()))
         outdated = [job for job in jobs.values() if job.is_outdated(run) or (run.has_ended and not job.outcome)]
         for job in outdated:

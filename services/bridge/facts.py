@@ -119,7 +119,8 @@ class Facts:
             unqueued = () if admission and admission.admitted else (QUEUE_LABEL,)
             metadata = replace(metadata, labels=_without(metadata.labels, POD_GROUP_LABEL, *unqueued))
         if not (pod.node or pod.ended):
-            return Pod(metadata, whole.fault, whole.spec, _NO_STATUS)
+            spec = replace(whole.spec, node_name="") if whole.spec.node_name else whole.spec
+            return Pod(metadata, whole.fault, spec, _NO_STATUS)
         status = PodStatus(pod.state.phase, resource_claim_statuses=pod.state.resource_claim_statuses)
         return Pod(metadata, whole.fault, replace(pod.spec, node_name=pod.node), status)
 

@@ -166,7 +166,7 @@ class Plan(NamedTuple):
 class LivePod(Live):
     __slots__ = (
         *("_cost", "doubtful", "ephemeral", "node", "owner", "owner_uid", "plan"),
-        *("refusals", "state", "stray", "trouble", "whole", "writing"),
+        *("refusals", "state", "stray", "trouble", "was_unbound", "whole", "writing"),
     )
 
     def __init__(self, key: Key, head: Head) -> None:
@@ -178,9 +178,11 @@ class LivePod(Live):
         self.stray = False  # It is bound, and not into a slot that was meant for it.
         self.trouble = ""  # Why it could not be bound at the last try.
         self.refusals = 0
+        self.was_unbound = False
 
     def update(self, view: PodView, raw: Raw) -> None:
         super().update(view, raw)
+        self.was_unbound |= not view.spec.node_name
         self.node, self.state = view.spec.node_name or self.node, view.status
         if self._is_edited(view.metadata):
             self.whole = read(Pod, raw)

@@ -10,20 +10,20 @@ from berth.services.bridge.binder import Binder
 from berth.services.bridge.chores import Chores
 from berth.services.bridge.controller import Controller, wants_pods
 from berth.services.bridge.crew import Crew, Report
-from berth.services.bridge.facts import Fact, Facts
+from berth.services.bridge.facts import Facts
 from berth.services.bridge.feedback import Feedback
 from berth.services.bridge.live import LiveBatch, LiveJob, LiveJobSet
 from berth.services.bridge.mirror import Mirror
 from berth.services.bridge.record import Record, Run
 from berth.services.bridge.scope import Scope
 from berth.services.bridge.seating import Round, Seater
-from berth.services.bridge.shadow import differences
+from berth.services.bridge.shadow import Veil, differences
 from berth.services.bridge.worklist import Worklist
 from berth.shared.edge.jobs import JobId, job_id_of, progress_of
 from berth.shared.edge.slots import Share
 from berth.shared.events import Event
 from berth.shared.events.edge import JobProgressed
-from berth.shared.events.facts import ObjectApplied, ObjectDeleted
+from berth.shared.events.facts import ObjectDeleted
 from berth.shared.events.orchestration import MAIN
 from berth.shared.kube.meta import Key, key_of, split_key
 from berth.shared.shell.runner import race
@@ -48,6 +48,7 @@ class Reconciler:
         self._facts = Facts(mirror, record, self._scope, work)
         self._controller = Controller(api, mirror, record, self._feedback, self._writes, work)
         self._seater = Seater(mirror, record, Binder(api, mirror, self._writes, self._evictions), self._feedback, work)
+        self._veil = Veil(record, work)
         self._inherited = set(record.shares)  # An earlier leader may have been binding the pods of these.
         work.extend(record.shares)
         work.extend(key for key in record.objects if key.startswith((*_WORKLOADS, "ResourceClaim/")))
@@ -71,12 +72,8 @@ class Reconciler:
     def news(self) -> list[Event]:
         """The next batch. It is folded before this is asked again."""
         self._doubt_inherited()
-        keys, report = self.work.take(), Report()
-        seats = (self._record.seat_of.get(key) for key in tuple(keys))
-        keys |= {seat.share.workload: None for seat in seats if seat}
+        keys, report = self._agenda(), Report()
         batches = list(self._facts.of_batches([key for key in keys if key.startswith(_BATCHES)]))
-        for fact in batches:
-            keys |= dict.fromkeys(self.mirror.pods.of_job.get(_key_of(fact), ()))
         for key in keys:
             if key.startswith(_WORKLOADS):
                 self._review_safely(key, report)
@@ -84,6 +81,17 @@ class Reconciler:
         pods = self._facts.of_pods(dict.fromkeys([*(key for key in keys if key.startswith("Pod/")), *report.strays]))
         claims = self._facts.of_claims([key for key in keys if key.startswith("ResourceClaim/")])
         return [*claims, *batches, *report.finish(self._record.pool), *pods]
+
+    def _agenda(self) -> dict[Key, None]:
+        """The worklist, with the workloads that its pods are seated in, and the pods of Jobs that are no gangs."""
+        keys, pods = self.work.take(), self.mirror.pods
+        more = [seat.share.workload for seat in map(self._record.seat_of.get, keys) if seat]
+        for members in filter(None, map(pods.of_job.get, keys)):
+            if not self._scope.is_in_gang(next(iter(members.values()))):
+                more += members
+        if self._scope.shadow:
+            more += self._veil.adjust(filter(None, map(pods.get, keys)))
+        return keys | dict.fromkeys(more)
 
     def _doubt_inherited(self) -> None:
         for pod in self.mirror.pods.values() if self._inherited and not self._scope.shadow else ():
@@ -170,6 +178,8 @@ class Reconciler:
         is_run = self._scope.runs(workload)
         if run.has_ended or (not is_run and isinstance(workload, LiveJobSet) and workload.whole.spec.suspend):
             return True
+        if (admission := self.mirror.admissions.of(workload.uid)) and not admission.admitted:
+            return True
         is_controlled = is_run or self._scope.admits(workload)
         return is_controlled and wants_pods(self._record, workload, run, workload.stages[crew.job[0]]) is False
 
@@ -181,7 +191,3 @@ def _job_key(workload: Key, job: JobId) -> Key:
 
 def _is_news(progress: JobProgressed) -> bool:
     return bool(progress.ready or progress.succeeded or progress.failed_indexes or progress.outcome or progress.attempt)
-
-
-def _key_of(fact: Fact) -> Key:
-    return fact.object.key if isinstance(fact, ObjectApplied) else fact.key

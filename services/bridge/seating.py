@@ -106,9 +106,9 @@ class Round:
         share, rank = plan.share, plan.rank
         if pod.writing:
             self._taken[share].add(rank)
-        elif pod.doubtful or not self._holds(pod, plan):
+        elif not self._holds(pod, plan):
             pod.plan = None
-            pod.doubtful |= bool(share.placement.devices)
+            pod.doubtful |= bool(self._record.devices_of(share, rank))
         elif pod.refusals >= MAX_REFUSALS or (pod.trouble and time.monotonic() - plan.since > PATIENCE_SECONDS):
             self._taken[share].add(rank)
             self._abandon(share, f"pod {pod.name} could not be bound: {pod.trouble}")
@@ -133,7 +133,8 @@ class Round:
     def _assign(self, pod: LivePod, plan: Plan) -> None:
         pod.plan = plan
         self._taken[plan.share].add(plan.rank)
-        self._seater.binder.bind(pod, plan, self._record.devices_of(plan.share, plan.rank))
+        if not pod.doubtful:
+            self._seater.binder.bind(pod, plan, self._record.devices_of(plan.share, plan.rank))
 
     def _fence(self, unbound: list[LivePod]) -> bool:
         """While any pod may yet land in a slot, none is given out or given back."""
@@ -200,6 +201,7 @@ class Round:
         for share in crew.shares:
             if share.dismissed:
                 spent[share] = share.free | share.lost
+                self._seater.short_since.pop((crew.workload, crew.job), None)
             elif resized := self._record.resized.get(share):
                 spent[share] = share.free.intersection(resized)
         if self._misfit and self._settle_again(*self._misfit):

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from berth.services.bridge.api import watch
+from berth.services.bridge.api import credentials, watch
 from berth.services.bridge.api.client import Api, ApiError
 from berth.services.bridge.api.resources import SERVICES, Resource
 from tests.cluster.control_plane import VERSIONS
@@ -138,3 +138,16 @@ async def test_client_that_may_not_write_sends_no_write_whatever_its_rights(plan
         with pytest.raises(ApiError, match="may not write"):
             await api.call("POST", SERVICES.path("", kube.namespace), service)
     assert not kube.list("Service")
+
+
+async def test_pod_uses_its_service_account(plane, tmp_path, monkeypatch):
+    (tmp_path / "ca.crt").write_bytes(plane.server.certificate.read_bytes())
+    (tmp_path / "token").write_text(plane.token("berth"))
+    monkeypatch.setattr(credentials, "SERVICE_ACCOUNT", tmp_path)
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", plane.server.url.rpartition(":")[2])
+
+    async with Api(None) as api:
+        assert json.loads(await api.call("GET", NODES.path()))["kind"] == "NodeList"
+        with pytest.raises(ApiError, match="cannot list resource"):
+            await api.call("GET", "/api/v1/secrets")

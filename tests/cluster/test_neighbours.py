@@ -1,12 +1,13 @@
-"""Beside a running Kueue, in shadow mode, and as a dump."""
+"""Beside a running Kueue, in shadow mode, as a dump, and as it is shipped."""
 
 import json
+from urllib.request import urlopen
 
 import pytest
 
 from tests.cluster.story import Scheduler, job, jobset, nodes_of, pod
 from tests.support.objects import DRIVER, container, device_class, flavor, node, queue, resource_slice, stage
-from tests.support.servers import berth, wait_until
+from tests.support.servers import berth, free_port, wait_until
 
 pytestmark = pytest.mark.usefixtures("kubelets")
 
@@ -54,12 +55,13 @@ def test_shadow_writes_nothing_keeps_history_and_says_where_it_differs(plane, ku
     theirs = {"schedulerName": "other"}
     kube.create(node("small", cpu=2), node("large", cpu=4))
     with Scheduler(plane.reader, "--shadow") as shadow:
-        kube.create(pod("p", cpu=3, **theirs), job("gang", 3, cpu=2, **theirs), pod_with_secrets())
-        kube.create(jobset("addressed", stage(cpu=0)))
-        wait_until(lambda: shadow.events("gang.blocked") and shadow.events("stage.started"))
+        kube.create(pod("p", cpu=3, **theirs))
+        wait_until(lambda: shadow.events("gang.placed"))
+        kube.bind("p", "small")
+        kube.create(job("gang", 3, cpu=2, **theirs), pod_with_secrets(), jobset("addressed", stage(cpu=0)))
+        wait_until(lambda: shadow.events("gang.blocked"))
         assert "cpu" in shadow.ask("why", "job/gang", "-n", kube.namespace)
 
-        kube.bind("p", "small")
         kube.bind(wait_until(lambda: kube.pods("job-name=gang"))[0]["metadata"]["name"], "large")
         found = wait_until(lambda: len(found := shadow.events("decision.differed")) == 2 and found)
         messages = {each["workload"].rpartition("/")[2]: each["message"] for each in found}
@@ -92,3 +94,16 @@ def test_dump_simulates_as_the_cluster_stands_and_has_no_secrets(plane, kube):
         ("Pod/private", "b"),
     ]
     assert {row["name"]: row["state"] for row in result["workloads"]}["too-big"] == "Pending"
+
+
+def test_shipped_pod_has_arguments_and_probes_that_work(plane):
+    (main,) = plane.admin.within("berth-system").get("StatefulSet", "berth")["spec"]["template"]["spec"]["containers"]
+    address = f"127.0.0.1:{free_port()}"
+    assert "--shadow" not in main["args"]
+    usage = berth("up", "--help")
+    assert all(flag.partition("=")[0] in usage for flag in main["args"][1:])
+
+    with Scheduler(plane.writer, "--listen", address):
+        for probe in "startupProbe", "livenessProbe", "readinessProbe":
+            with urlopen(f"http://{address}{main[probe]['httpGet']['path']}") as answer:
+                assert answer.status == 200
