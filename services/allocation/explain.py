@@ -9,7 +9,7 @@ from berth.services.allocation.asks import Ask
 from berth.services.allocation.backlog import LASTING, turn
 from berth.services.allocation.bookings import Booking
 from berth.services.allocation.clearance import clear
-from berth.services.allocation.gangs import Gang
+from berth.services.allocation.gangs import Flux, Gang
 from berth.services.allocation.growth import grow, nearness
 from berth.services.allocation.ledger import Ledger
 from berth.services.allocation.parking import Parking
@@ -32,7 +32,7 @@ def explain(ledger: Ledger, gang: Gang) -> Explanation:
         return Explanation(None, queue=queue)
     ahead = _ahead(ledger, gang)
     with cluster.trial():
-        planner = Planner(cluster, gangs, gang, dict(gangs.leaving), set())
+        planner = Planner(cluster, gangs, gang, Flux(gangs))
         plan = planner.plan()
         if isinstance(plan, Obstacle) and (plan.cause in LASTING or not planner.wish.blocks_queue):
             return Explanation(plan, plan.cause in ("rejected", "selector"), queue, len(ahead))
@@ -59,7 +59,7 @@ def _on_an_idle_cluster(ledger: Ledger, gang: Gang, obstacle: Obstacle) -> Obsta
         for other in ledger.gangs.known.values():
             if other.booking:
                 cluster.release(other.booking)
-        idle = Planner(cluster, ledger.gangs, gang, None, set()).plan()
+        idle = Planner(cluster, ledger.gangs, gang, None).plan()
     if not isinstance(idle, Obstacle) or idle == obstacle:
         return obstacle
     if idle.cause == "affinity" and any(shape.spec.affinity.pod_affinity.required for shape in gang.shapes):
@@ -69,12 +69,12 @@ def _on_an_idle_cluster(ledger: Ledger, gang: Gang, obstacle: Obstacle) -> Obsta
 
 def _grown(ledger: Ledger, gang: Gang, blockers: list[Gang]) -> Remedy | None:
     ledger, gang, blockers = pickle.loads(pickle.dumps((ledger, gang, blockers)))
-    growth = grow(ledger.cluster, Planner(ledger.cluster, ledger.gangs, gang, None, set()), gang.id)
+    growth = grow(ledger.cluster, Planner(ledger.cluster, ledger.gangs, gang, None), gang.id)
     rivals = _rehearsed(ledger, gang, [], blockers) if growth else None
     if growth is None or rivals is None:
         return None
     ending = _workloads(rivals)
-    clauses = [*growth.clauses(), *([_end(ending, ", which would go first,")] if ending else [])]
+    clauses = [*growth.clauses(ledger.cluster), *([_end(ending, ", which would go first,")] if ending else [])]
     return Remedy(f"it can start if {', and '.join(clauses)}", ending, growth.quota, growth.nodes)
 
 
@@ -89,7 +89,7 @@ class _Start:
         return True
 
     def reach(self) -> Plan | None:
-        plan = Planner(self._ledger.cluster, self._ledger.gangs, self._gang, None, set()).plan()
+        plan = Planner(self._ledger.cluster, self._ledger.gangs, self._gang, None).plan()
         return None if isinstance(plan, Obstacle) else plan
 
     def outlives(self, result: Plan, booking: Booking) -> bool:

@@ -1,6 +1,6 @@
 """The gangs that allocation knows of, and those among them that could be victims."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from berth.services.allocation.bookings import Booking
@@ -58,3 +58,14 @@ class Gangs:
         for priority in sorted(by_priority):
             if priority < below:
                 yield from reversed(by_priority[priority].values())
+
+
+class Flux:
+    """The gangs on their way out or in, with what a round has decided so far."""
+
+    def __init__(self, gangs: Gangs, gone: Collection[Gang] = ()) -> None:
+        self.gone = set(gone)  # They hold nothing any more, whatever their record says.
+        self.leaving = {id: gang for id, gang in gangs.leaving.items() if gang not in self.gone}
+        self.reserved = {
+            gang: gang.booking for gang in gangs.reserved.values() if gang.booking and gang not in self.gone
+        }

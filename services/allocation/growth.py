@@ -23,6 +23,7 @@ from berth.services.allocation.quota import Account
 from berth.services.allocation.room import HOST_PORT
 from berth.shared.events.allocation import Obstacle
 from berth.shared.events.base import GangId
+from berth.shared.events.inventory import NodeCached
 from berth.shared.quantity import Amounts, spell
 
 MAX_CHOICES = 8
@@ -35,11 +36,14 @@ class Growth(NamedTuple):
     quota: dict[str, Amounts]  # By flavor.
     nodes: dict[str, Amounts]
 
-    def clauses(self) -> Iterator[str]:
+    def clauses(self, cluster: Cluster) -> Iterator[str]:
+        """Once the cluster has grown by it."""
         for flavor, amounts in self.quota.items():
             yield f"ClusterQueue {self.queue} gets {_spelt(amounts)} as nominal quota of flavor {flavor}"
         for node, amounts in self.nodes.items():
-            yield f"node {node} gets {_spelt(amounts)}"
+            now = _facts(cluster, node).allocatable
+            times = max((-(-more // had) for name, more in amounts.items() if (had := now[name] - more)), default=0)
+            yield f"node {node} gets {_spelt(amounts)}" + f" (about {times:,} more such nodes)" * (times > 1)
 
 
 def grow(cluster: Cluster, planner: Planner, gang: GangId) -> Growth | None:
@@ -164,10 +168,15 @@ def _add_quota(cluster: Cluster, growth: Growth) -> None:
 
 
 def _add_room(cluster: Cluster, name: str, amounts: Amounts) -> None:
-    node = cluster.nodes.facts[cluster.nodes.index[name]]
-    assert node
+    node = _facts(cluster, name)
     grown = {resource: node.allocatable.get(resource, 0) + amount for resource, amount in amounts.items()}
     cluster.put_node(name, replace(node, allocatable=node.allocatable | grown))
+
+
+def _facts(cluster: Cluster, name: str) -> NodeCached:
+    node = cluster.nodes.facts[cluster.nodes.index[name]]
+    assert node
+    return node
 
 
 def _spelt(amounts: Amounts) -> str:

@@ -129,6 +129,7 @@ class Placer:
         return None
 
     def _harder(self, asks: Sequence[Ask], obstacle: Obstacle) -> Found:
+        self._quiet = True
         try:
             shares = self._shares(asks)
         except OutOfSteps:

@@ -11,7 +11,7 @@ from berth.services.allocation.asks import Ask
 from berth.services.allocation.bookings import Slots, Stake, Usage, usage_of
 from berth.services.allocation.cluster import Cluster
 from berth.services.allocation.flavors import Option, options
-from berth.services.allocation.gangs import Gang, Gangs
+from berth.services.allocation.gangs import Flux, Gang, Gangs
 from berth.services.allocation.placer import Placer
 from berth.services.allocation.preemption import Preemption
 from berth.services.allocation.quota import Account
@@ -20,7 +20,7 @@ from berth.services.allocation.victims import cohort_limit, own_limit
 from berth.services.allocation.wishes import ANY_POD, Wish, references
 from berth.shared.events.accounting import QueueChecked
 from berth.shared.events.allocation import Obstacle
-from berth.shared.events.base import GangId, workload_of
+from berth.shared.events.base import workload_of
 from berth.shared.kube.kueue import FlavorFungibility
 from berth.shared.kube.meta import Key, split_key
 from berth.shared.quantity import spell
@@ -46,11 +46,9 @@ class Plan(NamedTuple):
 class Planner:
     """Good for one gang at one moment. After a failure, `wish` says what to wait for."""
 
-    def __init__(
-        self, cluster: Cluster, gangs: Gangs, gang: Gang, leaving: dict[GangId, Gang] | None, gone: set[Gang]
-    ) -> None:
-        """Without `leaving` it makes way for nothing."""
-        self._cluster, self._gangs, self._gang, self._leaving, self._gone = cluster, gangs, gang, leaving, gone
+    def __init__(self, cluster: Cluster, gangs: Gangs, gang: Gang, flux: Flux | None) -> None:
+        """Without `flux` it makes way for nothing."""
+        self._cluster, self._gangs, self._gang, self._flux = cluster, gangs, gang, flux
         self.queue: QueueChecked | None = cluster.quotas.queues.get(gang.standing.queue)
         self._queue_name = self.queue.queue if self.queue else ""
         limited = self.queue and not gang.request.admitted
@@ -69,8 +67,8 @@ class Planner:
         if isinstance(groups, Obstacle):
             self.wish.blocks_queue = groups.cause not in ("rejected", "missing", "selector", "queue")
             return groups
-        if self._leaving and (claim := self._claim_being_given_up(groups, self._leaving)):
-            return Obstacle("devices", f"ResourceClaim {split_key(claim).name} is held by pods that are stopping")
+        if self._flux and (claim := self._unsettled_claim(groups, self._flux)):
+            return Obstacle("devices", f"ResourceClaim {split_key(claim).name} waits for pods to stop")
         if plan := self._best(groups):
             return plan
         _, obstacle = max(self._obstacles, key=lambda pair: pair[0])
@@ -140,9 +138,9 @@ class Planner:
         return None
 
     def _by_preemption(self, asks: list[Ask], usage: Usage) -> Plan | None:
-        gang, account, leaving = self._gang, self.account, self._leaving
+        gang, account, flux = self._gang, self.account, self._flux
         own, in_cohort = own_limit(gang, self.queue), cohort_limit(gang, self.queue)
-        if leaving is None or (own == in_cohort == -inf and not gang.heir):
+        if flux is None or (own == in_cohort == -inf and not gang.heir):
             return None
         if account and account.shortfall(usage, idle=True):
             return None
@@ -151,16 +149,15 @@ class Planner:
         self.wish.own_victims = own
         if account and in_cohort > -inf:
             self.wish.news.add(account.root)
-        elif not (self._gangs.has_evictable(self._queue_name, own) or (leaving and (gang.heir or self._has_evicted()))):
+        elif not (self._gangs.has_evictable(self._queue_name, own) or self._may_wait_for(flux, own)):
             return None
         preemption = Preemption(self._cluster, self._gangs, gang, self.queue, asks, usage)
-        found = preemption.victims(leaving, self._gone)
+        found = preemption.victims(flux)
         return found and Plan(found.result, self._queue_name, preemption.borrows, found.gangs)
 
-    def _has_evicted(self) -> bool:
-        """Whether some that are leaving are ones that it could have evicted itself."""
-        own = own_limit(self._gang, self.queue)
-        return any(each.evicted and each.standing.priority < own for each in (self._leaving or {}).values())
+    def _may_wait_for(self, flux: Flux, below: float) -> bool:
+        """Whether some that are leaving are its predecessors, or ones that it could have evicted itself."""
+        return any(self._gang.heir or each.standing.priority < below for each in flux.leaving.values())
 
     def _could_ever_fit(self, ask: Ask) -> bool:
         need = ask.need
@@ -169,13 +166,14 @@ class Planner:
             need.most_ever = int(self._cluster.room.copies(need.footprint, nodes, need.optional, empty=True).sum())
         return need.most_ever >= ask.count
 
-    def _claim_being_given_up(self, groups: list[list[Option]], leaving: dict[GangId, Gang]) -> Key | None:
-        """Its devices may be promised to a preemptor, so nobody may keep it allocated by joining it."""
+    def _unsettled_claim(self, groups: list[list[Option]], flux: Flux) -> Key | None:
+        """Nobody may join a claim whose devices are promised to a preemptor, or are still a victim's."""
         if not any(ask.demand and ask.demand.allocated for group in groups for ask in group[0]):
             return None
         named, own = set(references(self._gang)), workload_of(self._gang.id) if self._gang.heir else ""
-        bookings = (each.booking for each in leaving.values() if each.booking and workload_of(each.id) != own)
-        return min((key for booking in bookings for key in booking.shared_claims() if key in named), default=None)
+        leaving = (each.booking for each in flux.leaving.values() if each.booking and workload_of(each.id) != own)
+        claims = (key for booking in chain(leaving, flux.reserved.values()) for key in booking.shared_claims())
+        return min((key for key in claims if key in named), default=None)
 
     def _tied(self, ask: Ask, others: Sequence[Slots]) -> Ask:
         return tied(self._cluster, ask, range(ask.count), others)

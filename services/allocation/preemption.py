@@ -10,7 +10,7 @@ from berth.services.allocation.bookings import Booking, Slots, Usage
 from berth.services.allocation.budgets import Budgets
 from berth.services.allocation.clearance import Clearance, clear
 from berth.services.allocation.cluster import Cluster
-from berth.services.allocation.gangs import Gang, Gangs
+from berth.services.allocation.gangs import Flux, Gang, Gangs
 from berth.services.allocation.placer import Placer
 from berth.services.allocation.victims import Attempt, QueueVictims, of_own_queue
 from berth.shared.events.accounting import QueueChecked
@@ -35,9 +35,8 @@ class Preemption:
         self._may_borrow = True
         self.borrows = False
 
-    def victims(self, leaving: Mapping[GangId, Gang], gone: set[Gang]) -> Clearance[list[Slots]] | None:
-        """`gone` have no booking any more, whatever their record says."""
-        cluster, spared = self._cluster, set(gone)
+    def victims(self, flux: Flux) -> Clearance[list[Slots]] | None:
+        cluster, leaving, spared = self._cluster, flux.leaving, set(flux.gone)
         budgets = Budgets(cluster.budgets.values(), self._gangs, leaving.values())
         own = workload_of(self._gang.id)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from berth.services.allocation.bookings import Stake, Usage
 from berth.services.allocation.cache import Cache
 from berth.shared.events.accounting import CohortChecked, QueueChecked, Quota
+from berth.shared.kube.kueue import FlavorSpec
 
 
 class Account:
@@ -67,6 +68,7 @@ class Quotas:
 
     def __init__(self) -> None:
         self.queues: dict[str, QueueChecked] = {}
+        self.flavors: dict[str, FlavorSpec] = {}  # As last seen: running work outlives a flavor's place in its queue.
         self._cohorts: dict[str, CohortChecked] = {}
         self._usage: defaultdict[str, Usage] = defaultdict(dict)
         self._tree: Cache[None, dict[str, Account]] = Cache(1)
@@ -74,6 +76,7 @@ class Quotas:
     def put_queue(self, name: str, queue: QueueChecked | None) -> None:
         if queue:
             self.queues[name] = queue
+            self.flavors |= queue.flavors
         else:
             del self.queues[name]
         self._tree.clear()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from berth.services.allocation.backlog import Backlog, Line, told, turn
 from berth.services.allocation.bookings import Booking
 from berth.services.allocation.cluster import Cluster
-from berth.services.allocation.gangs import Gang, Gangs
+from berth.services.allocation.gangs import Flux, Gang, Gangs
 from berth.services.allocation.parking import Parking
 from berth.services.allocation.planner import Plan, Planner
 from berth.services.allocation.wishes import ANY_POD, Wish, references
@@ -48,8 +48,7 @@ class Round:
         self, cluster: Cluster, gangs: Gangs, backlog: Backlog, parking: Parking, gone: Collection[Gang] = ()
     ) -> None:
         self._cluster, self._gangs, self._backlog, self._parking = cluster, gangs, backlog, parking
-        self._leaving = {id: gang for id, gang in gangs.leaving.items() if gang not in gone}
-        self._gone = set(gone)
+        self._flux = Flux(gangs, gone)
         self._settled = set(gone)
         self._borrowing: set[str] = set()
         self._strict_heads: dict[str, Gang] = {}
@@ -95,9 +94,9 @@ class Round:
             self._plan(each, gang)
 
     def _plan(self, each: _Turn, gang: Gang) -> None:
-        planner = Planner(self._cluster, self._gangs, gang, self._leaving, self._gone)
+        planner = Planner(self._cluster, self._gangs, gang, self._flux)
         plan = planner.plan()
-        self._effort += 1 + (len(self._leaving) * 4 if isinstance(plan, Plan) and plan.victims else 0)
+        self._effort += 1 + (len(self._flux.leaving) * 4 if isinstance(plan, Plan) and plan.victims else 0)
         if isinstance(plan, Obstacle):
             self._block(each, gang, plan, planner.wish)
         elif plan.borrows and not each.borrows and not gang.heir and self._turns:
@@ -124,21 +123,23 @@ class Round:
             if victim.waits_for is not None:
                 self.events.append(ReservationDropped(victim.id, reason))
                 self._cluster.release(victim.booking)
-                self._gone.add(victim)
+                self._flux.gone.add(victim)
+                del self._flux.reserved[victim]
             else:
                 waits_for.append(victim.id)
-            if victim.id not in self._leaving:
+            if victim.id not in self._flux.leaving:
                 self._evicted_priority = max(
                     self._evicted_priority, min(victim.standing.priority, gang.standing.priority - 1)
                 )
                 if victim.waits_for is None:
                     self.events.append(GangEvicted(victim.id, reason, gang.id))
-                    self._leaving[victim.id] = victim
-        self._cluster.hold(Booking(gang.id, plan.slots, plan.queue))
+                    self._flux.leaving[victim.id] = victim
+        self._cluster.hold(booking := Booking(gang.id, plan.slots, plan.queue))
         self._settled.add(gang)
         by_name = {slots.pod_set.name: slots for slots in plan.slots}
         placed = tuple(by_name[each.name].placement(self._cluster.nodes.names) for each in gang.request.pod_sets)
         if waits_for:
+            self._flux.reserved[gang] = booking
             self.events.append(GangReserved(gang.id, placed, tuple(waits_for), plan.queue))
         else:
             self.events.append(GangPlaced(gang.id, placed, plan.queue))

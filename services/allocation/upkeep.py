@@ -107,14 +107,10 @@ def _replacements(cluster: Cluster, gang: Gang, lost: Slots, placed: Collection[
 
 def _ask_again(cluster: Cluster, gang: Gang, slots: Slots) -> Ask | Obstacle:
     """In the flavors, and at the price, that these slots were granted."""
-    assert gang.booking
     wanted = look_up(cluster, gang, slots.pod_set, slots.shape)
     if isinstance(wanted, Obstacle):
         return wanted
-    queue = cluster.quotas.queues.get(gang.booking.queue)
-    names = dict.fromkeys(charge.flavor for charge in slots.charges)
-    ask = ask_for(
-        cluster, wanted, [queue.flavors[name] for name in names if queue and name in queue.flavors], slots.charges
-    )
+    known, names = cluster.quotas.flavors, dict.fromkeys(charge.flavor for charge in slots.charges)
+    ask = ask_for(cluster, wanted, [known[name] for name in names if name in known], slots.charges)
     need = cluster.need(ask.need.where, slots.shape.footprint(slots.requests), ask.need.optional)
     return replace(ask, need=need, requests=slots.requests)
