@@ -80,6 +80,8 @@ class Placements(Auditor):
                     quota = {key: min(each, event.requests.get(key[-1], each)) for key, each in slot.quota.items()}
                     resized = slot._replace(requests=event.requests, quota=quota)
                     self._replace(self._gangs[name], event.pod_set, {event.rank: resized})
+            case GangPlaced(gang=name) if name in self._gangs:
+                self._hand_over_claims(self._gangs[name])
             case SelectorRefused():
                 self._catalogue.refused.add(event.expression)
             case ConfigChanged():
@@ -207,6 +209,15 @@ class Placements(Auditor):
             for name, slots in gang.slots.items()
             if name in gang.pod_sets and gang.pod_sets[name].shape in self._accounts.shapes
         ]
+
+    def _hand_over_claims(self, gang: Gang) -> None:
+        """A claim that arrived reserved for pods is deallocated with them, so from now on only their slots hold it."""
+        slots = (slot for placement in gang.placements.values() for slot in placement.devices)
+        for name in {grant.shared for slot in slots for grant in slot if grant.adopted}:
+            claim = self._objects.get(ResourceClaim, name, gang.namespace)
+            if claim and {consumer.resource for consumer in claim.status.reserved_for} == {"pods"}:
+                self._now.hold(claim.key, None)
+                self._later.hold(claim.key, None)
 
     def _note_object(self, event: ObjectApplied | ObjectDeleted) -> None:
         changed, present = self._objects.observe(event), type(event) is ObjectApplied

@@ -240,6 +240,15 @@ class TestDevices:
     def test_too_few_devices(self, log):
         assert_caught(had_it_been(log, o.claim_template(count=2)), "device", "is given 1 of 2 devices")
 
+    def test_a_claim_that_arrives_allocated_holds_its_device_unless_it_goes_with_its_pod(self):
+        result = {"request": "gpu", "driver": o.DRIVER, "pool": "n1", "device": "gpu-0"}
+        held = {"allocation": {"devices": {"results": [result]}}}
+        for_old = held | {"reservedFor": [{"resource": "pods", "name": "old", "uid": "1"}]}
+        old = o.pod("old", nodeName="n1", run_for="9s", resourceClaims=[{"name": "gpu", "resourceClaimName": "shared"}])
+        cluster = o.node(), o.device_class(), o.resource_slice(devices=1), o.claim_template()
+        log = honest(cluster, o.resource_claim() | {"status": for_old}, old, o.pod("new", claim="gpu"))
+        assert_caught(had_it_been(log, o.resource_claim() | {"status": held}), "device", "given to 2 claims")
+
     def test_a_broken_constraint(self):
         template = o.claim_template(count=2)
         template["spec"]["spec"]["devices"]["constraints"] = [{"matchAttribute": f"{o.DRIVER}/kind"}]
