@@ -43,6 +43,7 @@ def whatif(
     from berth.cli.targets import key_of_target
     from berth.engine.moment import moment_of
     from berth.engine.whatif import Question, whatif
+    from berth.shared.log.snapshots import collector_paused
 
     if not files and not without:
         raise BadInput("there is no change to try: give -f or --without")
@@ -52,7 +53,7 @@ def whatif(
         until=None if until is None else duration("--until", until),
         run_for=None if run_for is None else duration("--run-for", run_for),
     )
-    with source.log() as log, progress("running both futures"):
+    with source.log() as log, progress("running both futures"), collector_paused():
         comparison = whatif(log, question, *moment_of(log, at))
     if output in ("json", "yaml"):
         print_document(comparison, output)
