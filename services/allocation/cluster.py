@@ -33,6 +33,7 @@ class Cluster:
         self.quotas, self.volumes = Quotas(), Volumes(self.objects)
         self.packing = Packing(self.nodes, self.devices)
         self.fits = Fits(self.nodes, self.room, self.devices, self.packing)
+        self.is_simulated = True
         self.settings = ResourceSettings()
         self.topologies: dict[str, tuple[str, ...]] = {}
         self.excluded_labels: dict[str, str] = {}

@@ -20,6 +20,7 @@ MAX_HARD_SEARCHES = 8
 """After so many different nodes on which the search for devices reached its bound, no more are tried."""
 
 _CELLS = 8_000_000
+_UNKNOWN = -1
 
 
 class Fit:
@@ -30,14 +31,44 @@ class Fit:
         self.tick = self.version = -1
 
 
+class Offers:
+    """What each node's devices offer one demand, whatever else its pods need. Nodes are asked as they are needed."""
+
+    def __init__(self, nodes: Nodes, devices: Devices) -> None:
+        self._nodes, self._devices, self._mark = nodes, devices, -1
+        self.copies: Counts = np.full(len(nodes), _UNKNOWN)
+        self.costs: Scores = np.zeros(len(nodes))
+        self.troubles: dict[int, Obstacle] = {}
+
+    def fill_in(self, demand: Demand, most: int, nodes: Indexes) -> bool:
+        """False if it gave up on some."""
+        self._mark, changed = self._devices.changes_after(self._mark)
+        if changed is None or changed:
+            self.copies[slice(None) if changed is None else self._nodes.indexes(changed)] = _UNKNOWN
+            self.troubles = {node: each for node, each in self.troubles.items() if self.copies[node] != _UNKNOWN}
+        hard: set[int] = set()
+        for node in nodes[self.copies[nodes] == _UNKNOWN].tolist():
+            if len(hard) >= MAX_HARD_SEARCHES:
+                return False
+            offer = self._devices.offer(demand, self._nodes.names[node], most)
+            self.copies[node], self.costs[node] = offer.copies, offer.cost
+            if not offer.copies and offer.obstacle and offer.obstacle.cause in ("selector", "search"):
+                self.troubles[node] = offer.obstacle
+                if offer.obstacle.cause == "search":
+                    hard.add(id(offer))  # Like nodes share one offer, which costs nothing more.
+        return True
+
+
 class Fits:
     def __init__(self, nodes: Nodes, room: Room, devices: Devices, packing: Packing) -> None:
         self._nodes, self._room, self._devices, self._packing = nodes, room, devices, packing
         self._known: Cache[Hashable, Fit] = Cache(1)
+        self._offers: Cache[tuple[str, int], Offers] = Cache(1)
 
     def forget(self) -> None:
         self._known.clear()
-        self._known.limit = min(max(_CELLS // len(self._nodes), 16), 2048)
+        self._offers.clear()
+        self._known.limit = self._offers.limit = min(max(_CELLS // len(self._nodes), 16), 2048)
 
     def of(self, ask: Ask) -> Fit:
         """Valid until the next change. Its vectors must not be written to."""
@@ -71,19 +102,13 @@ class Fits:
 
     def _limit_by_devices(self, fit: Fit, demand: Demand, most: int, nodes: Indexes, copies: Counts) -> Scores:
         """Lowers `copies`, and returns the cost in devices on each node that keeps some."""
-        names, costs, hard = self._nodes.names, [], set[int]()
-        for node in nodes.tolist() if fit.troubles else ():
-            fit.troubles.pop(node, None)
-        for at in np.flatnonzero(copies).tolist():
-            if len(hard) >= MAX_HARD_SEARCHES:
-                copies[at:], fit.version = 0, -1
-                break
-            offer = self._devices.offer(demand, names[nodes.item(at)], most)
-            copies[at] = min(offer.copies, copies.item(at))
-            if offer.copies:
-                costs.append(offer.cost)
-            elif offer.obstacle and offer.obstacle.cause in ("selector", "search"):
-                fit.troubles[nodes.item(at)] = offer.obstacle
-                if offer.obstacle.cause == "search":
-                    hard.add(id(offer))  # Like nodes share one offer, which costs nothing more.
-        return np.array(costs, np.float64)
+        offers = self._offers.fetch((demand.key, most), lambda _: Offers(self._nodes, self._devices))
+        roomy = nodes[copies > 0]
+        if not offers.fill_in(demand, most, roomy):
+            fit.version = -1
+        if fit.troubles or offers.troubles:
+            looked_at, asked = set(nodes.tolist()), set(roomy.tolist())
+            fit.troubles = {node: trouble for node, trouble in fit.troubles.items() if node not in looked_at}
+            fit.troubles |= {node: trouble for node, trouble in offers.troubles.items() if node in asked}
+        np.minimum(copies, np.maximum(offers.copies[nodes], 0), out=copies)
+        return offers.costs[nodes[copies > 0]]

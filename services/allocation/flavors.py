@@ -64,7 +64,11 @@ def look_up(cluster: Cluster, gang: Gang, pod_set: PodSet, shape: PricedShape) -
         return Obstacle("rejected", f"it refers to the node label {key}, which {cluster.excluded_labels[key]} drops")
     if price.missing:
         return Obstacle("missing", f"{price.missing} does not exist")
-    reach = cluster.volumes.reach(shape.namespace, pod_set.volumes) if pod_set.volumes else _NOWHERE_SPECIAL
+    reach = (
+        cluster.volumes.reach(shape.namespace, pod_set.volumes, cluster.is_simulated)
+        if pod_set.volumes
+        else _NOWHERE_SPECIAL
+    )
     if isinstance(reach, Obstacle):
         return reach
     demand = cluster.devices.demand(shape.namespace, pod_set.claims, price.requests, pod_set.pods)

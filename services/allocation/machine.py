@@ -97,14 +97,14 @@ class Allocation(Machine):
             case EdgeSynced():
                 self._synced_at, self._is_open = self.position, False
                 self._barrier.set_edge(event.edge)
-                ledger.cluster.volumes.bound_at_once = event.edge is Service.SIMULATOR
+                ledger.cluster.is_simulated = event.edge is Service.SIMULATOR
             case EdgeLost():
                 self._synced_at, self._is_open = None, False
             case ShapePriced():
                 pass
             case _:
-                if isinstance(event, NodeCached) and ledger.cluster.shrinks(event):
-                    self._suspects.add(event.node, self.position)
+                if isinstance(event, NodeCached):
+                    self._note_node(event)
                 world.apply(ledger, event, self.time)
 
     def settle(self, decided_at: int) -> None:
@@ -171,6 +171,13 @@ class Allocation(Machine):
             case SlotRepriced() if runs:
                 ledger.resize(gang, event)
                 self._suspect(ledger.cluster.overbooked(gang.booking) if gang.booking else [])
+
+    def _note_node(self, node: NodeCached) -> None:
+        cluster = self._ledger.cluster
+        if cluster.shrinks(node):
+            self._suspects.add(node.node, self.position)
+        if cluster.is_simulated and self._synced_at is not None:  # Its DaemonSets' pods come first.
+            self._synced_at, self._is_open = max(self._synced_at, self._asked_at), False
 
     def _learn(self, gang: Gang) -> None:
         cluster = self._ledger.cluster

@@ -18,9 +18,8 @@ class Reach(NamedTuple):
 class Volumes:
     def __init__(self, objects: dict[Key, Object]) -> None:
         self._objects = objects
-        self.bound_at_once = True  # A simulated cluster has no provisioner to wait for.
 
-    def reach(self, namespace: str, claim_names: tuple[str, ...]) -> Reach | Obstacle:
+    def reach(self, namespace: str, claim_names: tuple[str, ...], is_simulated: bool) -> Reach | Obstacle:
         selectors: list[NodeSelector | None] = []
         unsettled = False
         for name in claim_names:
@@ -38,7 +37,7 @@ class Volumes:
             elif isinstance(storage, StorageClass) and storage.volume_binding_mode == "WaitForFirstConsumer":
                 selectors.append(_allowed_by(storage))
                 unsettled = True
-            elif not self.bound_at_once:
+            elif not is_simulated:  # Which has no provisioner to wait for.
                 return Obstacle("missing", f"PersistentVolumeClaim {namespace}/{name} has no volume yet")
         return Reach(tuple(filter(None, selectors)), unsettled)
 

@@ -6,7 +6,8 @@ from berth.shared.clock import SECOND
 from berth.shared.events.allocation import GangBlocked, GangPlaced, NodeOverbooked
 from berth.shared.events.base import Service
 from berth.shared.events.edge import NodeRefused
-from tests.support.objects import GPU, at, container, deleted_at, job, jobset, manifest, node, pod, stage
+from tests.support.laggy import run_laggy
+from tests.support.objects import GPU, at, container, deleted_at, job, jobset, manifest, node, pod, stage, template
 from tests.support.run import Run, read, run
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -154,3 +155,11 @@ def test_a_huge_gang_is_one_small_event():
     result = run([node(f"n{number}", cpu=100, gpus=100) for number in range(100)], job("j", 10_000, gpus=1))
     (placed,) = result.events(GangPlaced)
     assert (placed.pod_sets[0].counts, placed.pod_sets[0].requests[GPU]) == ((100,) * 100, 1)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_new_nodes_daemon_comes_before_the_work_that_waits_however_the_services_lag(seed):
+    labels = {"app": "agent"}
+    spec = {"selector": {"matchLabels": labels}, "template": template(labels=labels, restartPolicy="Always")}
+    result = run_laggy(seed, manifest("apps/v1", "DaemonSet", "agent", spec=spec), pod(cpu=8), at("1h", node()))
+    assert result.states == {"p": "Pending", "agent-n1": "Running"}
