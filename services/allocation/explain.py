@@ -5,16 +5,16 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from berth.services.allocation.asks import Ask
-from berth.services.allocation.backlog import LASTING, turn
-from berth.services.allocation.bookings import Booking
-from berth.services.allocation.clearance import clear
-from berth.services.allocation.gangs import Flux, Gang
+from berth.services.allocation.admission.clearance import clear
+from berth.services.allocation.admission.planner import Plan, Planner
+from berth.services.allocation.cluster.asks import Ask
+from berth.services.allocation.cluster.bookings import Booking
+from berth.services.allocation.cluster.gangs import Flux, Gang
 from berth.services.allocation.growth import grow, nearness
 from berth.services.allocation.ledger import Ledger
-from berth.services.allocation.parking import Parking
-from berth.services.allocation.planner import Plan, Planner
-from berth.services.allocation.round import Round, behind
+from berth.services.allocation.order.backlog import LASTING, turn
+from berth.services.allocation.order.parking import Parking
+from berth.services.allocation.order.round import Round, behind
 from berth.shared.events.allocation import GangPlaced, GangReserved, Obstacle
 from berth.shared.explanation import Explanation, Remedy
 from berth.shared.kube.meta import Key, split_key

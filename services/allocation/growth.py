@@ -13,14 +13,14 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from berth.services.allocation.admission.planner import Planner
 from berth.services.allocation.arrays import Scores
-from berth.services.allocation.asks import Ask
-from berth.services.allocation.bookings import Usage
-from berth.services.allocation.cluster import Cluster
-from berth.services.allocation.placer import Placer
-from berth.services.allocation.planner import Planner
-from berth.services.allocation.quota import Account
-from berth.services.allocation.room import HOST_PORT
+from berth.services.allocation.cluster.asks import Ask
+from berth.services.allocation.cluster.bookings import Usage
+from berth.services.allocation.cluster.quota import Account
+from berth.services.allocation.cluster.room import HOST_PORT
+from berth.services.allocation.cluster.state import Cluster
+from berth.services.allocation.search.placer import Placer
 from berth.shared.events.allocation import Obstacle
 from berth.shared.events.base import GangId
 from berth.shared.events.inventory import NodeCached

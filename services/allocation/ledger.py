@@ -7,11 +7,11 @@ from itertools import islice, takewhile
 import numpy as np
 from msgspec import structs
 
-from berth.services.allocation.backlog import Backlog
-from berth.services.allocation.bookings import Booking, Slots
-from berth.services.allocation.cluster import Cluster
-from berth.services.allocation.gangs import Gang, Gangs
-from berth.services.allocation.parking import Parking
+from berth.services.allocation.cluster.bookings import Booking, Slots
+from berth.services.allocation.cluster.gangs import Gang, Gangs
+from berth.services.allocation.cluster.state import Cluster
+from berth.services.allocation.order.backlog import Backlog
+from berth.services.allocation.order.parking import Parking
 from berth.shared.events.accounting import GangPriced, SlotRepriced
 from berth.shared.events.allocation import GangPlaced, GangReserved, Obstacle, SlotsMoved
 

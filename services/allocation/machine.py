@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from berth.services.allocation import upkeep, world
-from berth.services.allocation.barrier import Barrier
+from berth.services.allocation.cluster.gangs import Gang
+from berth.services.allocation.cluster.nodes import NOWHERE
+from berth.services.allocation.cluster.shapes import PricedShape
 from berth.services.allocation.devices import Demand
 from berth.services.allocation.explain import explain
-from berth.services.allocation.gangs import Gang
 from berth.services.allocation.ledger import Ledger, booking_of
-from berth.services.allocation.nodes import NOWHERE
-from berth.services.allocation.round import Round
-from berth.services.allocation.shapes import PricedShape
+from berth.services.allocation.order.barrier import Barrier
+from berth.services.allocation.order.round import Round
 from berth.shared.clock import Instant
 from berth.shared.events import Batch, Event
 from berth.shared.events.accounting import GangPriced, ShapePriced, SlotRepriced

@@ -4,15 +4,15 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import groupby
 
+from berth.services.allocation.admission.flavors import ask_for, charges_on, look_up
 from berth.services.allocation.arrays import tally
-from berth.services.allocation.asks import Ask
-from berth.services.allocation.bookings import Booking, Slots
-from berth.services.allocation.cluster import Cluster
+from berth.services.allocation.cluster.asks import Ask
+from berth.services.allocation.cluster.bookings import Booking, Slots
+from berth.services.allocation.cluster.gangs import Gang
+from berth.services.allocation.cluster.state import Cluster
 from berth.services.allocation.devices import Demand
-from berth.services.allocation.flavors import ask_for, charges_on, look_up
-from berth.services.allocation.gangs import Gang
-from berth.services.allocation.placer import Placer
-from berth.services.allocation.ties import job_of, tied
+from berth.services.allocation.search.placer import Placer
+from berth.services.allocation.search.ties import job_of, tied
 from berth.shared.events import Event
 from berth.shared.events.allocation import (
     GangEvicted,

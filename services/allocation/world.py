@@ -1,7 +1,7 @@
 """Applies what the log says of the cluster itself: nodes, devices, volumes, queues and settings."""
 
+from berth.services.allocation.admission.wishes import ANY_CLAIM, ANY_VOLUME
 from berth.services.allocation.ledger import Ledger
-from berth.services.allocation.wishes import ANY_CLAIM, ANY_VOLUME
 from berth.shared.clock import Instant
 from berth.shared.events import Event
 from berth.shared.events.accounting import CohortsChecked, QueueChecked, QueueRemoved

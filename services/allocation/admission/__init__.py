@@ -1,0 +1,1 @@
+"""Which flavors, whose quota and which victims a gang gets."""

@@ -1,0 +1,1 @@
+"""What is free: nodes, room, quota in use and who holds them."""

@@ -1,0 +1,1 @@
+"""Which nodes and domains a gang gets."""

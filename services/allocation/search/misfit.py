@@ -1,0 +1,148 @@
+"""Says why a pod set found no place: the first of nodes, room, devices, topology and other pods that is in its way."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from berth.services.allocation.arrays import Counts, Mask
+from berth.services.allocation.cluster.room import HOST_PORT, SLOTS
+from berth.services.allocation.search.set_placer import SetPlacer
+from berth.services.allocation.search.topology import Layout
+from berth.shared.events.allocation import Obstacle
+from berth.shared.quantity import spell
+
+_NODES_ASKED = 16
+
+
+def misfit(placer: SetPlacer) -> Obstacle:
+    cluster, ask, layout = placer.cluster, placer.ask, placer.layout
+    need, eligible = ask.need, np.flatnonzero(ask.need.eligible.mask)
+    if not len(eligible):
+        return _no_nodes(placer)
+    if failed := placer.failed_selector():
+        return failed
+    by_room = np.zeros(len(cluster.nodes), np.int64)
+    by_room[eligible] = cluster.room.copies(need.footprint, eligible, need.optional)
+    by_room, by_devices = placer.confined(by_room), placer.confined(placer.fit.copies)
+    if by_room.sum() < ask.count:
+        return Obstacle(
+            "room", _in_domains(placer, layout, by_room) if layout and by_room.any() else _no_room(placer, by_room)
+        )
+    if layout and layout.fill(by_room) is None:
+        return Obstacle("topology", _in_domains(placer, layout, by_room))
+    if by_devices.sum() < ask.count or (layout and layout.fill(by_devices) is None):
+        return _no_devices(placer, by_room, by_devices)
+    if placer.gave_up:
+        return Obstacle("search", "the search for a place reached its bound")
+    if placer.refusal:
+        return Obstacle(placer.refusal.cause, f"its pods cannot all have their devices: {placer.refusal.message}")
+    assert placer.company
+    if placer.arrange(placer.copies(), placer.fit.scores) is None:
+        return Obstacle("affinity", f"of the nodes that have room, {_failing(by_devices > 0, placer.company.tests)}")
+    return Obstacle("affinity", f"its rules of affinity and spread leave no place for all its {ask.count} pods")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def domain_noun(level: str) -> str:
+    noun = level.rpartition("/")[2].removeprefix("topology-")
+    return "node" if noun == "hostname" else noun
+
+
+def _no_nodes(placer: SetPlacer) -> Obstacle:
+    present = placer.cluster.nodes.present()
+    if not present.any():
+        return Obstacle("nodes", "the cluster has no nodes")
+    tests = placer.cluster.eligibility.tests(placer.ask.need.where)
+    return Obstacle("nodes", f"it may use no node: {_failing(present, tests)}")
+
+
+def _failing(nodes: Mask, tests: Iterable[tuple[str, Mask]]) -> str:
+    """Each node is counted under the first test that it fails."""
+    parts = []
+    for fault, passing in tests:
+        if failed := int(np.count_nonzero(nodes & ~passing)):
+            parts.append(f"{failed:,} {'is' if failed == 1 else 'are'} {fault}")
+        nodes = nodes & passing
+    return ", ".join(parts)
+
+
+def _scarcest(placer: SetPlacer, nodes: Mask) -> str:
+    need, room, among = placer.ask.need, placer.cluster.room, np.flatnonzero(nodes)
+
+    def copies(resource: str) -> int:
+        return int(room.copies({resource: need.footprint[resource]}, among, need.optional).sum())
+
+    return min(need.footprint, key=copies)
+
+
+def _amount(resource: str, amount: int) -> str:
+    if resource.startswith(HOST_PORT):
+        return resource
+    return counted(amount, "pod slot") if resource == SLOTS else f"{spell(resource, amount)} {resource}"
+
+
+def _no_room(placer: SetPlacer, copies: Counts) -> str:
+    ask, room = placer.ask, placer.cluster.room
+    nodes = ask.need.eligible.mask if ask.within is None else ask.need.eligible.mask & ask.within
+    if not nodes.any():
+        return "it may use no node of the domain that it is tied to"
+    resource = _scarcest(placer, nodes)
+    amount, free = ask.need.footprint[resource], np.where(nodes, room.row(resource).free, -1)
+    each, among = _amount(resource, amount), counted(int(nodes.sum()), "node")
+    if copies.any():
+        return f"needs {ask.count:,} pods of {each}; the {among} that it may use can take {int(copies.sum()):,}"
+    if resource.startswith(HOST_PORT):
+        return f"needs {each}, which is taken wherever it has room"
+    best = int(free.argmax())
+    if free[best] >= amount:
+        whole = ", ".join(_amount(*pair) for pair in ask.requests.items())
+        return f"needs {whole} on one node; of the {among} that it may use, none has all of that free"
+    if free[best] <= 0:
+        return f"needs {each} on one node; none is free on the {among} that it may use"
+    name = placer.cluster.nodes.names[best]
+    return f"needs {each} on one node; the best, {name}, has {spell(resource, int(free[best]))} free"
+
+
+def _in_domains(placer: SetPlacer, layout: Layout, copies: Counts) -> str:
+    ask, tree, capacities = placer.ask, layout.tree, layout.capacities(copies)
+    if layout.required is None:
+        if ask.topology.exclusive:
+            wanted = f"a {domain_noun(ask.topology.exclusive)} of its own for each of {counted(len(ask.jobs()), 'Job')}"
+        elif ask.topology.slice_level:
+            wanted = f"each slice of {ask.topology.slice_size} pods in one {domain_noun(ask.topology.slice_level)}"
+        else:
+            return _no_room(placer, copies)
+        return f"needs {wanted}; that leaves room for {int(capacities[0].sum()):,} of its {ask.count:,} pods"
+    depth, noun = layout.required, domain_noun(ask.topology.required)
+    best = int(np.lexsort((-tree.sums(depth, copies), -capacities[depth]))[0])
+    name, takes = tree.name(depth, best), int(capacities[depth][best])
+    nodes = tree.mask(depth, best) & ask.need.eligible.mask
+    resource = _scarcest(placer, nodes)
+    total = ask.need.footprint[resource] * ask.count
+    free = sum(np.maximum(placer.cluster.room.row(resource).free[nodes], 0).tolist())
+    if free < total and not resource.startswith(HOST_PORT) and not ask.demand:
+        return f"needs {_amount(resource, total)} in one {noun}; the best, {name}, has {spell(resource, free)} free"
+    return f"needs {counted(ask.count, 'pod')} in one {noun}; the best, {name}, can take {takes:,}"
+
+
+def _no_devices(placer: SetPlacer, by_room: Counts, by_devices: Counts) -> Obstacle:
+    """Of the nodes that have room but no devices, one that is refused only for its groups tells the most."""
+    ask, names = placer.ask, placer.cluster.nodes.names
+    assert ask.demand
+    if placer.fit.troubles:
+        return placer.fit.troubles[min(placer.fit.troubles)]
+    bare = np.flatnonzero((by_room > 0) & (by_devices == 0)).tolist()
+    offers = ((node, placer.cluster.devices.offer(ask.demand, names[node], ask.count).obstacle) for node in bare)
+    incompatible = next((node for node, why in offers if why and why.cause == "compatibility"), None)
+    if by_devices.any() and incompatible is None:
+        if placer.layout:
+            return Obstacle("devices", f"with their devices, it {_in_domains(placer, placer.layout, by_devices)}")
+        return Obstacle("devices", f"there are devices for {int(by_devices.sum()):,} of its {ask.count:,} pods")
+    if incompatible is None:
+        contested = (node for node in bare[:_NODES_ASKED] if placer.cluster.devices.holders(ask.demand, names[node]))
+        incompatible = next(contested, bare[0])
+    refusal = placer.cluster.devices.refusal(ask.demand, names[incompatible])
+    return Obstacle(refusal.cause, f"on {names[incompatible]}, {refusal.message}")

@@ -1,0 +1,168 @@
+"""Finds the nodes and devices for all the pod sets of a gang, or for none."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice, permutations
+
+import numpy as np
+
+from berth.services.allocation.arrays import Counts, Mask
+from berth.services.allocation.cluster.asks import Ask
+from berth.services.allocation.cluster.bookings import Booking, Slots, overlap
+from berth.services.allocation.cluster.state import Cluster
+from berth.services.allocation.search.exact import OutOfSteps, Sharing
+from berth.services.allocation.search.misfit import domain_noun, misfit
+from berth.services.allocation.search.set_placer import SetPlacer
+from berth.shared.events.allocation import Obstacle
+from berth.shared.events.base import GangId
+
+MAX_ORDERS = 24
+MAX_DOMAINS = 16
+
+NO_PLACE = Obstacle("room", "")
+
+Found = list[Slots] | Obstacle
+Group = list[Ask]
+
+
+class Placer:
+    """It leaves the cluster as it was. A quiet one does not work out why it fails."""
+
+    def __init__(self, cluster: Cluster, gang: GangId, *, quiet: bool = False) -> None:
+        self._cluster, self._gang, self._quiet = cluster, gang, quiet
+        self._serial = False
+
+    def place(self, asks: Sequence[Ask]) -> Found:
+        """The slots are in the order of the asks."""
+        if len(asks) == 1:
+            return self._set(asks[0], None)
+        self._serial = any(ask.pod_set.after for ask in asks)
+        found = self._in_order(self._groups(asks), [])
+        if isinstance(found, Obstacle):
+            found = self._alone(asks) or self._harder(asks, found)
+        if isinstance(found, Obstacle):
+            return found
+        by_name = {slots.pod_set.name: slots for slots in found}
+        return [by_name[ask.pod_set.name] for ask in asks]
+
+    def place_beside(self, ask: Ask, placed: Sequence[Slots]) -> Found:
+        """`placed` are the gang's other slots, which must not be held."""
+        with self._cluster.trial():
+            self._cluster.hold(Booking(self._gang, [each for each in placed if overlap(each.pod_set, ask.pod_set)]))
+            earlier = [each.nodes for each in placed if not overlap(each.pod_set, ask.pod_set)]
+            return self._set(ask, self._cluster.nodes.only(np.concatenate(earlier)) if earlier else None)
+
+    def _set(self, ask: Ask, familiar: Mask | None) -> Found:
+        placer = SetPlacer(self._cluster, self._gang, ask)
+        if slots := placer.place(familiar):
+            return [slots]
+        return NO_PLACE if self._quiet else misfit(placer)
+
+    def _groups(self, asks: Sequence[Ask]) -> list[Group]:
+        """The hardest first, but a set that must be near other pods after those that may be them."""
+
+        def ease(ask: Ask) -> tuple[bool, bool, float]:
+            rows = ((self._cluster.room.row(resource), amount) for resource, amount in ask.requests.items())
+            share = max((min(amount, row.largest) / row.largest for row, amount in rows if row.largest), default=0)
+            return _follows(ask), not ask.topology.required, -share * (ask.count if self._serial else 1)
+
+        groups: dict[Hashable, Group] = {}
+        for ask in sorted(asks, key=ease):
+            groups.setdefault(ask.group, []).append(ask)
+        return list(groups.values())
+
+    def _in_order(self, groups: Sequence[Group], placed: list[Slots]) -> Found:
+        """Unless the gang has serial stages, what is `placed` is held already."""
+        made: list[Slots] = []
+        with self._cluster.trial():
+            for group in groups:
+                if len(group) > 1:
+                    found = self._together(group, placed + made)
+                else:
+                    found = self.place_beside(group[0], placed + made) if self._serial else self._set(group[0], None)
+                if isinstance(found, Obstacle):
+                    return found if len(group) > 1 else _about(group[0], found, "beside its other pod sets, ")
+                made += found
+                if not self._serial and group is not groups[-1]:
+                    self._cluster.hold(Booking(self._gang, found))
+        return made
+
+    def _together(self, group: Group, placed: list[Slots]) -> Found:
+        for domain in self._shared_domains(group):
+            asks = ([replace(ask, within=domain if ask.within is None else domain & ask.within)] for ask in group)
+            if not isinstance(found := self._in_order(list(asks), placed), Obstacle):
+                return found
+        if level := group[0].topology.required:
+            pods = sum(ask.count for ask in group)
+            return Obstacle(
+                "topology", f"no one {domain_noun(level)} has room for the {pods:,} pods that must share it"
+            )
+        return self._in_order([[ask] for ask in group], placed)
+
+    def _shared_domains(self, group: Group) -> Iterator[Mask]:
+        """Those that might hold a group: the tightest, then the roomiest, and for a preference those above them."""
+        request, levels = group[0].topology, group[0].need.where.levels
+        if (level := request.required or request.preferred) not in levels:
+            return
+        tree, wanted = self._cluster.tree(levels), Counter[Hashable]()
+        for ask in group:
+            wanted[ask.need] += ask.count
+        alike = {ask.need: replace(ask, count=wanted[ask.need]) for ask in group}.values()
+        copies = [(self._cluster.fits.of(ask).copies.copy(), ask) for ask in alike]
+        for depth in range(levels.index(level), -1, -1) if len(tree.order) else ():
+            spare = np.stack([tree.sums(depth, each) / ask.count for each, ask in copies]).min(axis=0)
+            for ask in group:
+                for bound in ask.within, ask.limit:
+                    spare *= bound is None or tree.sums(depth, bound.astype(np.int64)) > 0
+            domains = np.argsort(spare, kind="stable")[np.count_nonzero(spare < 1) :].tolist()
+            for domain in dict.fromkeys(domains[:MAX_DOMAINS] + domains[::-1][:MAX_DOMAINS]):
+                yield tree.mask(depth, domain)
+            if request.required:
+                return
+
+    def _alone(self, asks: Sequence[Ask]) -> Obstacle | None:
+        """Why some set would not fit even without the others."""
+        for ask in asks:
+            if not _follows(ask) and isinstance(found := self._set(ask, None), Obstacle):
+                return _about(ask, found)
+        return None
+
+    def _harder(self, asks: Sequence[Ask], obstacle: Obstacle) -> Found:
+        self._quiet = True
+        try:
+            shares = self._shares(asks)
+        except OutOfSteps:
+            obstacle = Obstacle("search", f"{obstacle.message}; the search for another layout reached its bound")
+        else:
+            if shares is None:
+                return obstacle
+            limited = [replace(ask, limit=share) for ask, share in zip(asks, shares, strict=True)]
+            if not isinstance(found := self._in_order(self._groups(limited), []), Obstacle):
+                return found
+        groups = self._groups(asks)
+        for order in islice(permutations(groups), 1, MAX_ORDERS) if len(groups) <= 4 else [groups[::-1]]:
+            if not isinstance(found := self._in_order(order, []), Obstacle):
+                return found
+        return obstacle
+
+    def _shares(self, asks: Sequence[Ask]) -> list[Counts] | None:
+        if len({ask.need.where.levels for ask in asks if ask.wants_tree}) > 1:
+            raise OutOfSteps
+        placers = [SetPlacer(self._cluster, self._gang, ask) for ask in asks]
+        copies = [each.confined(each.fit.copies) if _follows(each.ask) else each.copies() for each in placers]
+        copies = [
+            each.company.at_most(have) if each.company else have for each, have in zip(placers, copies, strict=True)
+        ]
+        return Sharing(self._cluster.room, asks, copies, [each.layout for each in placers]).solve()
+
+
+def _follows(ask: Ask) -> bool:
+    """Whether more pods around it can make room for it."""
+    return bool(ask.shape.spec.affinity.pod_affinity.required or ask.shape.spec.topology_spread_constraints)
+
+
+def _about(ask: Ask, obstacle: Obstacle, circumstance: str = "") -> Obstacle:
+    if obstacle is NO_PLACE:
+        return obstacle
+    return Obstacle(obstacle.cause, f"{ask.pod_set.name}: {circumstance}{obstacle.message}")
