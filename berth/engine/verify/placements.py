@@ -44,9 +44,18 @@ class Placements(Auditor):
         self._synced = False
         self._gangs: dict[GangId, Gang] = {}
         self._changed_claims: dict[Key, ResourceClaim | None] = {}
+        self._moves: dict[GangId, list[SlotsMoved]] = {}  # In the batch at hand.
+        self._lifted: dict[tuple[GangId, str, int], Slot] = {}
         # What is on the nodes, and what will be once the gangs that reservations wait for have made way.
         self._now = Book(self._nodes, self._accounts, self._catalogue)
         self._later = Book(self._nodes, self._accounts, self._catalogue)
+
+    def hear(self, batch: Batch) -> None:
+        self._moves, self._lifted = {}, {}
+        for event in batch.events:
+            if type(event) is SlotsMoved:
+                self._moves.setdefault(event.gang, []).append(event)
+        super().hear(batch)
 
     def see(self, batch: Batch) -> None:
         self._nodes.hear(batch)
@@ -141,20 +150,23 @@ class Placements(Auditor):
             yield from book.clashes(gang, runs)
 
     def _move(self, gang: Gang, event: SlotsMoved) -> Iterator[Fault]:
-        slots = gang.slots.get(event.pod_set, {}) if gang.placed_at else {}
-        if not slots.keys() >= set(event.ranks) or len(event.nodes) != len(event.ranks):
-            yield "gang", f"it moves slots of {event.pod_set} that it does not have"
-            return
+        for move in self._moves.pop(event.gang, ()) if gang.placed_at else ():  # All leave before any lands.
+            slots = gang.slots.get(move.pod_set, {})
+            self._lifted |= {(move.gang, move.pod_set, rank): slots[rank] for rank in move.ranks if rank in slots}
+            self._replace(gang, move.pod_set, dict.fromkeys(move.ranks))
         devices = event.devices or [()] * len(event.ranks)
         moved = {
-            rank: slots[rank]._replace(node=node, devices=claims)
+            rank: slot._replace(node=node, devices=claims)
             for rank, node, claims in zip(event.ranks, event.nodes, devices, strict=False)
+            if (slot := self._lifted.pop((event.gang, event.pod_set, rank), None))
         }
-        self._replace(gang, event.pod_set, dict.fromkeys(moved))
+        if not len(moved) == len(event.ranks) == len(event.nodes):
+            yield "gang", f"it moves slots of {event.pod_set} that it does not have"
+            return
         staying = self._spots(gang)
         new = [(site, {rank: moved[rank].node for rank in moved}) for site, _ in staying if site.name == event.pod_set]
         runs = [(event.pod_set, slot, 1) for slot in moved.values()]
-        slots.update(moved)
+        gang.slots[event.pod_set].update(moved)
         for book in self._now, self._later:
             if gang in book.gangs:
                 yield from book.excesses(book.post(gang, runs, 1), quota=False)

@@ -16,7 +16,7 @@ from berth.shared.events.allocation import Obstacle
 PREFERENCE = 4096.0
 """What one point of dislike adds to a score: more than any packing cost."""
 
-MAX_HARD_SEARCHES = 8
+MAX_HARD_SEARCHES = 3
 """After so many different nodes on which the search for devices reached its bound, no more are tried."""
 
 _CELLS = 8_000_000

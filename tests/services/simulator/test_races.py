@@ -64,7 +64,7 @@ def slots_in_use(result):
     return pods
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", [*range(40), 45, 480, 656, 666])
 def test_whatever_the_order_of_batches_work_settles_and_no_slot_is_kept_for_nothing(seed):
     simulation = Racing(seed)
     simulation.submit(read(random_cluster(seed, FEATURES)), Config())
