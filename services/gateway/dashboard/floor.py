@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from berth.services.gateway.devices import current_slices
 from berth.services.gateway.records import Gang, Slots
 from berth.services.gateway.view import View
 from berth.shared.client.rows import Row
@@ -119,14 +120,10 @@ class _Holdings:
         )
 
     def _note_slices(self, view: View) -> None:
-        slices = [each for each in view.slices.values() if drives_gpus(each.spec.driver)]
-        slices.sort(key=lambda each: each.spec.pool.generation, reverse=True)
-        generations: dict[tuple[str, str], int] = {}
-        for each in slices:
-            spec, pool = each.spec, (each.spec.driver, each.spec.pool.name)
-            if generations.setdefault(pool, spec.pool.generation) > spec.pool.generation:
-                continue
-            self._sizes.note(each)
+        for published in sorted(view.slices.values(), key=lambda each: each.spec.pool.generation):
+            self._sizes.note(published)
+        for spec in (spec for spec in current_slices(view) if drives_gpus(spec.driver)):
+            pool = spec.driver, spec.pool.name
             for device in spec.devices:
                 for name in [use.counter_set for use in device.consumes_counters] or [device.name]:
                     if (*pool, name) not in self._by_name:

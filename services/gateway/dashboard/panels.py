@@ -37,9 +37,19 @@ class Queue(Row, frozen=True):
     bars: list[Bar]
 
 
+class Cause(Row, frozen=True):
+    """How many workloads one kind of obstacle holds up, and what it is for the first of them."""
+
+    cause: str
+    count: int
+    oldest: Key
+    message: str
+
+
 class Cluster(Row, frozen=True):
     seq: int
     states: dict[str, int]  # How many workloads are in each.
+    causes: list[Cause]
     queues: list[Queue]
     floor: Floor
 
@@ -53,7 +63,7 @@ class Page(Row, frozen=True):
 
 def cluster(view: View) -> Cluster:
     queues = [Queue(row, list(map(_bar, sorted(row.quotas, key=_gpus_first)))) for row in queue_rows(view)]
-    return Cluster(view.position, Counter(_states(view).values()), queues, floor(view))
+    return Cluster(view.position, Counter(_states(view).values()), _causes(view), queues, floor(view))
 
 
 def page(view: View, search: str, state: str, offset: int) -> Page:
@@ -92,6 +102,16 @@ def _states(view: View) -> dict[Key, str]:
         if key in states and any(obstacle.cause == "rejected" for obstacle in obstacles.values()):
             states[key] = workload_row(view, key).state
     return states
+
+
+def _causes(view: View) -> list[Cause]:
+    counts: Counter[str] = Counter()
+    oldest: dict[str, tuple[Key, str]] = {}
+    for key, obstacles in view.obstacles.items():
+        obstacle = next(reversed(obstacles.values()))
+        counts[obstacle.cause] += 1
+        oldest.setdefault(obstacle.cause, (key, obstacle.message))
+    return [Cause(cause, count, *oldest[cause]) for cause, count in counts.most_common()]
 
 
 def _gpus_first(quota: QuotaRow) -> bool:

@@ -17,9 +17,8 @@ from berth.services.gateway.reads import LiveReads, Reads
 from berth.services.gateway.view import View
 from berth.services.gateway.web import respond
 from berth.services.gateway.work import workload_row
-from berth.shared.client.api import WhyQuery
 from berth.shared.client.rows import Row, WorkloadRow
-from berth.shared.clock import SECOND, Instant, spell_time
+from berth.shared.clock import SECOND, Instant
 from berth.shared.errors import BadInput
 from berth.shared.kube.meta import Key
 from berth.shared.shell import wall_clock
@@ -56,7 +55,6 @@ class Detail(Row, frozen=True):
     key: Key
     row: WorkloadRow | None
     stages: list[Stage]
-    why: object
 
 
 def mount(app: web.Application, reads: Reads) -> None:
@@ -104,10 +102,8 @@ class _Desk:
     async def workload(self, question: Question) -> Detail:
         view, key = await self._view(question), question.workload
         if key not in view.workloads:
-            return Detail(key, None, [], None)
-        row, its_stages = workload_row(view, key), stages(view, key)
-        when = "" if question.at is None else spell_time(self._instant(question.at))
-        return Detail(key, row, its_stages, await self._reads.why(WhyQuery(at=when, key=key)))
+            return Detail(key, None, [])
+        return Detail(key, workload_row(view, key), stages(view, key))
 
     async def events(self, question: Question) -> list[Raw]:
         head = (await self._view(question)).position

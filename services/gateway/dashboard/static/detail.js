@@ -1,16 +1,41 @@
-// One workload: the answer of `berth why`, its stages over time, and its story.
+// One workload: the answer of `berth why`, its stages over time, and its story. Or else what all the waiting is for.
 
 import { find, h, show } from "./dom.js";
 import { badge, duration, moment, number, percent } from "./format.js";
 
-export function showDetail(detail, log, seconds) {
+let latest; // What `showDetail` was last given.
+let answered = {};
+
+export function showDetail(detail, causes, log, seconds) {
+  latest = [detail, causes, log, seconds];
   find("#deselect").hidden = !detail;
-  const until = detail?.row?.finishedAt ?? seconds;
-  show(find("#detail .body"), [detail, detail && duration(until - detail.row?.arrivedAt)], () => {
-    if (!detail) return h("p.empty", "Choose a workload, or a GPU on the map, to see why it waits or what happened to it.");
+  const until = detail.row?.finishedAt ?? seconds;
+  const why = answered.key === detail.key ? answered.why : { summary: "…" };
+  show(find("#detail .body"), detail ? [detail, why, Math.round(until)] : causes, () => {
+    if (!detail) return causes.length ? overview(causes) : h("p.empty", "Nothing waits. Choose a workload for its story.");
     if (!detail.row) return h("p.empty", `There is no ${detail.key} at this moment.`);
-    return [heading(detail.row), answer(detail), timeline(detail, log, until), story(detail.why.story, log)];
+    return [heading(detail.row), answer(why), timeline(detail, log, until), story(why.story ?? [], log)];
   });
+}
+
+export function showWhy(key, why) {
+  answered = { key, why };
+  if (latest) showDetail(...latest);
+}
+
+function overview(causes) {
+  return causes.map(({ cause, count, oldest, message }) =>
+    h(
+      "div.cause",
+      h(
+        "div.quota",
+        h("b", cause),
+        h("div.track", h("div.fill", { "--width": percent(count / causes[0].count) })),
+        h("span", number(count)),
+      ),
+      h("p", link(oldest), h("span.quiet", ` ${message}`)),
+    ),
+  );
 }
 
 function heading({ kind, namespace, name, state, queue }) {
@@ -18,17 +43,24 @@ function heading({ kind, namespace, name, state, queue }) {
   return h("div.row", h("h3.clip", name), h("span.quiet.clip", place), badge(state));
 }
 
-function answer({ row, why: { summary, remedy, holders, dependencies } }) {
-  const link = (workload) => h("a", { href: `#${new URLSearchParams({ ...address(), workload })}` }, workload.split("/").pop());
+function answer({ summary, remedy, state = "plain", holders = [], dependencies = [] }) {
   return [
-    h(`p.answer.${row.state}`, summary),
+    h(`p.answer.${state}`, summary),
     remedy && h("p", h("span.quiet", "What would help: "), remedy.message),
     holders.length > 0 && h("p", h("span.quiet", "Held by: "), holders.map((key, index) => [index > 0 && ", ", link(key)])),
     dependencies.map((sentence) => h("p.quiet", sentence)),
   ];
 }
 
-const address = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+/** Keeps the rest of the address as it is when the link is followed. */
+function link(workload) {
+  const onclick = ({ target }) => {
+    const address = new URLSearchParams(location.hash.slice(1));
+    address.set("workload", workload);
+    target.hash = address;
+  };
+  return h("a", { href: `#${new URLSearchParams({ workload })}`, onclick }, workload.split("/").pop());
+}
 
 function timeline({ row, stages }, log, until) {
   const from = row.arrivedAt;

@@ -12,8 +12,13 @@ export function colour(name) {
   return colours.get(name);
 }
 
-/** Work is coloured by its queue or, outside any queue, by its namespace. */
-export const tint = (queue, namespace) => colour(queue || `/${namespace}`);
+/** Work has its queue's colour, or else its namespace's. In `default` that would be one for all, so each has its own. */
+export function tint(key, queue) {
+  const namespace = key.split("/")[1];
+  if (queue || namespace !== "default") return colour(queue || `/${namespace}`);
+  return PALETTE[[...key].reduce((hash, letter) => (hash * 31 + letter.charCodeAt()) % 65521, 0) % PALETTE.length];
+}
+
 export const dot = (shade) => h("i.dot", { "--colour": shade });
 export const badge = (state) => h(`span.state.${state}`, state);
 export const number = (value) => value.toLocaleString("en", { maximumFractionDigits: 1 });

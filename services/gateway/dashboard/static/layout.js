@@ -1,6 +1,6 @@
 // Where each block, rack and node goes on the map: a rack is a column of nodes, and a node is a row of GPUs.
 
-const CELL_SIZES = [56, 48, 42, 36, 32, 28, 25, 22, 20, 18, 16, 14, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2];
+const CELL_SIZES = Array.from({ length: 63 }, (_, index) => 64 - index);
 const ROW_CELLS = 8;
 const RACK_NODES = 32;
 export const TITLE = 20;
@@ -36,7 +36,7 @@ function measures(cell) {
     seam: cell >= 20 ? 3 : cell >= 12 ? 2 : cell >= 4 ? 1 : 0,
     gap: Math.min(14, Math.max(2, Math.round(cell * 0.7))),
     rackTitle: cell >= 8 ? TITLE - 4 : 0,
-    nodeLabel: cell >= 28 ? 2 * cell : 0,
+    nodeLabel: cell >= 24 ? 60 : 0,
   };
 }
 

@@ -14,8 +14,9 @@ export class ClusterMap {
   #frame = find("#map .body");
   #canvas = find("#map canvas");
   #pen = this.#canvas.getContext("2d");
-  #floor = { blocks: [], owners: [] };
-  #selected = -1;
+  #floor = { blocks: [] };
+  #workload;
+  #owners = [];
   #zoom = null; // The name of the only block to show.
   #plan;
   #targets = []; // What is drawn where: each block, and then its nodes.
@@ -33,20 +34,20 @@ export class ClusterMap {
   }
 
   show(floor, workload) {
-    this.#floor = floor;
-    this.#selected = floor.owners.findIndex(([key]) => key === workload);
+    if (floor === this.#floor && workload === this.#workload) return;
+    [this.#floor, this.#workload] = [floor, workload];
+    this.#owners = floor.owners.map(([key, queue]) => ({ key, colour: tint(key, queue), selected: key === workload }));
     this.#draw();
   }
 
   #zoomTo(name) {
     this.#zoom = name;
-    fill(find("#zoom-out"), `← all blocks`).hidden = name === null;
+    find("#zoom-out").hidden = name === null;
     this.#draw();
   }
 
   #owner([index]) {
-    const [key, queue] = this.#floor.owners[index];
-    return { key, colour: tint(queue, key.split("/")[1]) };
+    return this.#owners[index];
   }
 
   #draw() {
@@ -103,11 +104,10 @@ export class ClusterMap {
       let left = x + column * cell;
       this.#box(...ground, left, y + row * cell, side, side, radius);
       for (const part of parts) {
-        const [owner, idle, share = 1] = part;
-        const faded = this.#selected >= 0 && owner !== this.#selected;
-        const opacity = (idle ? 0.4 : 1) * (faded ? 0.3 : 1);
+        const [, idle, share = 1] = part;
+        const { colour, selected } = this.#owner(part);
         const breadth = share < 1 && seam > 1 ? Math.max(1, side * share - 1) : side * share;
-        this.#box(this.#owner(part).colour, opacity, left, y + row * cell, breadth, side, radius * share);
+        this.#box(selected ? TEXT : colour, idle ? 0.4 : 1, left, y + row * cell, breadth, side, radius * share);
         left += side * share;
       }
     });

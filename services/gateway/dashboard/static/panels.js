@@ -99,7 +99,7 @@ function workloadRow({ kind, namespace, name, state, queue, cause, reason }, wai
   return h(
     "tr",
     { onclick, ariaCurrent: key === selected },
-    h("td", { title: key }, dot(tint(queue, namespace)), link),
+    h("td", { title: key }, dot(tint(key, queue)), link),
     h("td", badge(state)),
     h("td.quiet", { title: reason ?? "" }, cause),
     h("td", wait),
@@ -132,7 +132,8 @@ function eventLine(event, log) {
   );
 }
 
-function subject({ object, gang, workload, key, node, queue }) {
-  if (object?.kind) return `${object.kind} ${object.metadata.name}`;
-  return (gang ?? workload ?? key ?? node ?? queue ?? "").split("#")[0].split("/").pop();
+/** What it is about, and the word that says most of the rest. */
+function subject({ object, gang, workload, key, node, queue, state, phase, stage, obstacle }) {
+  const name = object?.metadata?.name ?? (gang ?? workload ?? key ?? node ?? queue ?? "").split("#")[0].split("/").pop();
+  return [name, object?.kind ?? state ?? phase ?? stage ?? obstacle?.cause].filter(Boolean).join(" · ");
 }

@@ -19,10 +19,18 @@ def cells(plan, name):
 
 
 def test_nodes_are_grouped_by_the_topology_and_sorted_as_people_count():
-    places = [("n10", "r2", "east"), ("n2", "r2", "east"), ("n3", "r10", "east"), ("n4", "r2", "west"), ("n5", None, None)]
+    places = [
+        ("n10", "r2", "east"),
+        ("n2", "r2", "east"),
+        ("n3", "r10", "east"),
+        ("n4", "r2", "west"),
+        ("n5", None, None),
+    ]
     plan = floor(run(make.topology(), [node(name, rack=rack, block=block) for name, rack, block in places]).view)
 
-    racks = [(block.name, rack.name, [each.name for each in rack.nodes]) for block in plan.blocks for rack in block.racks]
+    racks = [
+        (block.name, rack.name, [each.name for each in rack.nodes]) for block in plan.blocks for rack in block.racks
+    ]
     assert racks == [("", "", ["n5"]), ("east", "r2", ["n2", "n10"]), ("east", "r10", ["n3"]), ("west", "r2", ["n4"])]
 
 
@@ -46,7 +54,9 @@ def test_partitions_share_the_cell_of_their_gpu():
 
 def test_pods_that_name_one_claim_hold_its_gpu_once():
     sharing = job("j", 2, resourceClaims=[{"name": "gpu", "resourceClaimName": "shared"}])
-    plan = floor(run(node(), make.resource_slice(), make.device_class(), make.resource_claim(), sharing, until="1s").view)
+    plan = floor(
+        run(node(), make.resource_slice(), make.device_class(), make.resource_claim(), sharing, until="1s").view
+    )
 
     assert sorted(cells(plan, "n1")) == [[], [("j", False, 1)]]
 
