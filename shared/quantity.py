@@ -46,6 +46,10 @@ def thousandths(quantity: Quantity) -> int:
     return ceil(parse(quantity) * 1000)
 
 
+def units_in_one(resource: str) -> int:
+    return 1000 if resource == "cpu" else 1
+
+
 def charged(resource: str, milli: int) -> int:
     """Thousandths of a resource in the unit of `Amounts`."""
     return milli if resource == "cpu" else -(-milli // 1000)

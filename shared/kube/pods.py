@@ -4,6 +4,7 @@ from msgspec import field
 
 from berth.shared.kube.meta import Condition, Labels, LabelSelector, Metadata, NamespacedObject, Part
 from berth.shared.kube.nodes import NodeSelector, NodeSelectorTerm, Toleration
+from berth.shared.kube.policies import PersistentVolumeClaimSpec
 from berth.shared.quantity import Quantity
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -76,11 +77,31 @@ class VolumeClaimSource(Part, frozen=True):
     claim_name: str = ""
 
 
+class VolumeClaimTemplate(Part, frozen=True):
+    metadata: Metadata = Metadata()
+    spec: PersistentVolumeClaimSpec = PersistentVolumeClaimSpec()
+
+
+class EphemeralSource(Part, frozen=True):
+    volume_claim_template: VolumeClaimTemplate = VolumeClaimTemplate()
+
+
 class Volume(Part, frozen=True):
     name: str = ""
     downward_api: DownwardSource | None = field(default=None, name="downwardAPI")
     projected: ProjectedSource | None = None
     persistent_volume_claim: VolumeClaimSource | None = None
+    ephemeral: EphemeralSource | None = None
+    stateful: VolumeClaimTemplate | None = None  # Berth's own, on the replicas that it makes for a StatefulSet.
+
+    @property
+    def claim_template(self) -> VolumeClaimTemplate | None:
+        """Where each pod has a claim of its own, what that is made from."""
+        return self.ephemeral.volume_claim_template if self.ephemeral else self.stateful
+
+    def own_claim(self, pod_name: str) -> str:
+        """The name that Kubernetes gives to the claim that it makes from the template."""
+        return f"{pod_name}-{self.name}" if self.ephemeral else f"{self.name}-{pod_name}"
 
     def resource_files(self) -> dict[str, ResourceFieldRef]:
         """By path, the files that show a container's resources."""
@@ -162,6 +183,10 @@ class PodSpec(Part, frozen=True):
     preemption_policy: str = ""
     restart_policy: str = ""
     active_deadline_seconds: int | None = None
+
+    def own_claims(self, pod_name: str) -> dict[str, PersistentVolumeClaimSpec]:
+        """By name, the volume claims that are made for such a pod alone."""
+        return {each.own_claim(pod_name): template.spec for each in self.volumes if (template := each.claim_template)}
 
 
 class PodTemplate(Part, frozen=True):

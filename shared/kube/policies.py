@@ -59,7 +59,7 @@ class PersistentVolume(Object, frozen=True):
 
 class PersistentVolumeClaimSpec(Part, frozen=True):
     volume_name: str = ""
-    storage_class_name: str | None = None
+    storage_class_name: str | None = None  # None is the default class.
 
 
 class PersistentVolumeClaim(NamespacedObject, frozen=True):

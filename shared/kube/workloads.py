@@ -1,7 +1,9 @@
 """The kinds that make pods: Jobs, JobSets and the controllers of `apps/v1`."""
 
+from msgspec.structs import replace
+
 from berth.shared.kube.meta import Condition, LabelSelector, Metadata, NamespacedObject, Part
-from berth.shared.kube.pods import PodTemplate
+from berth.shared.kube.pods import PodSpec, PodTemplate, Volume, VolumeClaimTemplate
 
 # The bridge's own annotations on facts. It strips them from what users wrote.
 FOLLOWED = "berth/followed"  # Another controller runs this JobSet, and its status says how it stands.
@@ -143,6 +145,35 @@ class ReplicasSpec(Part, frozen=True):
     selector: LabelSelector | None = None
     template: PodTemplate = PodTemplate()
 
+    @property
+    def pod_spec(self) -> PodSpec:
+        return self.template.spec
+
+    @property
+    def first_ordinal(self) -> int:
+        return 0
+
+
+class Ordinals(Part, frozen=True):
+    start: int = 0
+
+
+class StatefulSetSpec(ReplicasSpec, frozen=True):
+    ordinals: Ordinals = Ordinals()
+    volume_claim_templates: tuple[VolumeClaimTemplate, ...] = ()
+
+    @property
+    def pod_spec(self) -> PodSpec:
+        """Each claim template is a volume, in place of any that has its name."""
+        volumes = {each.name: each for each in self.template.spec.volumes}
+        for template in self.volume_claim_templates:
+            volumes[template.metadata.name] = Volume(template.metadata.name, stateful=template)
+        return replace(self.template.spec, volumes=tuple(volumes.values()))
+
+    @property
+    def first_ordinal(self) -> int:
+        return self.ordinals.start
+
 
 class PodController(NamespacedObject, frozen=True):
     spec: ReplicasSpec = ReplicasSpec()
@@ -154,7 +185,8 @@ class Deployment(PodController, frozen=True): ...
 class ReplicaSet(PodController, frozen=True): ...
 
 
-class StatefulSet(PodController, frozen=True): ...
+class StatefulSet(PodController, frozen=True):
+    spec: StatefulSetSpec = StatefulSetSpec()
 
 
 class DaemonSet(PodController, frozen=True): ...

@@ -63,7 +63,7 @@ def _instructions(entries: dict[str, str]) -> list[tuple[str, str]]:
 def _pod(raw: bytes) -> tuple[AnyObject, bytes]:
     pod = _decode_pod(raw)
     metadata, spec = pod.metadata, trim_pod_spec(pod.spec)
-    ignored = pod.spec.topology_spread_constraints, b'"podAffinityTerm"' in raw, b'"ephemeral"' in raw
+    ignored = pod.spec.topology_spread_constraints, b'"podAffinityTerm"' in raw
     traits = replace(spec, node_name=""), _instructions(metadata.labels), _instructions(metadata.annotations), ignored
     return Pod(_trimmed(metadata), "", spec, trim_status(pod.status)), json.encode(traits)
 

@@ -12,14 +12,16 @@ from berth.shared.kube.pods import (
     Container,
     DownwardFile,
     DownwardSource,
+    EphemeralSource,
     PodSpec,
     PodStatus,
     PodTemplate,
     Port,
     Volume,
+    VolumeClaimTemplate,
     VolumeMount,
 )
-from berth.shared.kube.workloads import JobSetSpec, JobSpec, JobTemplate, ReplicasSpec
+from berth.shared.kube.workloads import JobSetSpec, JobSpec, JobTemplate, ReplicasSpec, StatefulSetSpec
 
 _SCRIPT = "berth.sim/"
 _READ_ANNOTATIONS = (
@@ -48,6 +50,9 @@ def trim_spec(spec: Any) -> Any:
         case JobSetSpec():
             jobs = tuple(replace(job, template=_job_template(job.template)) for job in spec.replicated_jobs)
             return replace(spec, replicated_jobs=jobs)
+        case StatefulSetSpec():
+            claims = tuple(map(_claim_template, spec.volume_claim_templates))
+            return replace(spec, template=_pod_template(spec.template), volume_claim_templates=claims)
         case ReplicasSpec():
             return replace(spec, template=_pod_template(spec.template))
         case ResourceSliceSpec() if any(_NO_VALUE in each.attributes.values() for each in spec.devices):
@@ -124,8 +129,14 @@ def _host_ports(ports: Iterable[Port], host_network: bool) -> tuple[Port, ...]:
     return tuple(port for port in ports if port.host_port)
 
 
+def _claim_template(template: VolumeClaimTemplate) -> VolumeClaimTemplate:
+    return VolumeClaimTemplate(Metadata(template.metadata.name), template.spec)
+
+
 def _volume(volume: Volume) -> Volume | None:
     if volume.persistent_volume_claim:
         return Volume(volume.name, persistent_volume_claim=volume.persistent_volume_claim)
+    if volume.ephemeral:
+        return Volume(volume.name, ephemeral=EphemeralSource(_claim_template(volume.ephemeral.volume_claim_template)))
     files = tuple(DownwardFile(path, reference) for path, reference in volume.resource_files().items())
     return Volume(volume.name, downward_api=DownwardSource(files)) if files else None

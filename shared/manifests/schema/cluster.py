@@ -23,6 +23,7 @@ from berth.shared.manifests.schema.rules import (
     repeats,
     suggestion,
 )
+from berth.shared.manifests.schema.volumes import CLAIM_SPEC
 from berth.shared.manifests.schema.words import DNS_LABEL, LABEL_KEY, LABELS
 from berth.shared.quantity import parse
 
@@ -144,14 +145,7 @@ VOLUME = whole_object(
         )
     }
 )
-VOLUME_CLAIM = whole_object(
-    {
-        "spec": Record(
-            {"volumeName": TEXT, "storageClassName": TEXT.even_if_blank()},
-            unchecked="accessModes selector resources volumeMode dataSource dataSourceRef volumeAttributesClassName",
-        )
-    }
-)
+VOLUME_CLAIM = whole_object({"spec": CLAIM_SPEC})
 _TOPOLOGY_LABEL = Record({"key": LABEL_KEY, "values": ListOf(TEXT, least=1)}, required=("key", "values"))
 STORAGE_CLASS = whole_object(
     {

@@ -55,9 +55,10 @@ def _controller(unchecked: str, name: Text = DNS_NAME, **fields: Rule) -> Record
 DEPLOYMENT = _controller("strategy revisionHistoryLimit paused progressDeadlineSeconds", replicas=COUNT)
 REPLICA_SET = _controller("", replicas=COUNT)
 STATEFUL_SET = _controller(
-    "serviceName podManagementPolicy updateStrategy revisionHistoryLimit persistentVolumeClaimRetentionPolicy ordinals",
+    "serviceName podManagementPolicy updateStrategy revisionHistoryLimit persistentVolumeClaimRetentionPolicy",
     name=DNS_LABEL,
     replicas=COUNT,
+    ordinals=Record({"start": COUNT}),
     volumeClaimTemplates=Unsupported(UNMADE_CLAIMS, CLAIM_TEMPLATES),
 )
 DAEMON_SET = _controller("updateStrategy revisionHistoryLimit")

@@ -56,13 +56,22 @@ _PROJECTION = Record(
     _one_source,
     unchecked="secret configMap serviceAccountToken clusterTrustBundle podCertificate",
 )
+CLAIM_SPEC = Record(
+    {"volumeName": TEXT, "storageClassName": TEXT.even_if_blank()},
+    unchecked="accessModes selector resources volumeMode dataSource dataSourceRef volumeAttributesClassName",
+)
+_CLAIM_TEMPLATE = Record(
+    {"metadata": Record({"name": TEXT}, unchecked=None), "spec": CLAIM_SPEC}, unchecked="apiVersion kind status"
+)
 VOLUME = Record(
     {
         "name": DNS_LABEL,
         "downwardAPI": Record({"items": ListOf(_FILE)}, unchecked="defaultMode"),
         "projected": Record({"sources": ListOf(_PROJECTION)}, _distinct_paths, unchecked="defaultMode"),
         "persistentVolumeClaim": Record({"claimName": TEXT}, unchecked="readOnly", required=("claimName",)),
-        "ephemeral": Unsupported(UNMADE_CLAIMS),
+        "ephemeral": Unsupported(
+            UNMADE_CLAIMS, Record({"volumeClaimTemplate": _CLAIM_TEMPLATE}, formally_required=("volumeClaimTemplate",))
+        ),
     },
     _one_source,
     unchecked="""awsElasticBlockStore azureDisk azureFile cephfs cinder configMap csi emptyDir fc flexVolume flocker
@@ -76,7 +85,7 @@ MOUNT = Record(
     required=("name",),
     formally_required=("mountPath",),
 )
-CLAIM_TEMPLATES = ListOf(Record({"metadata": Record({"name": TEXT}, unchecked=None)}, unchecked=None))
+CLAIM_TEMPLATES = ListOf(_CLAIM_TEMPLATE)
 
 
 def claim_names(templates: Collection[Document]) -> set[str]:
