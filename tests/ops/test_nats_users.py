@@ -81,6 +81,16 @@ async def test_a_client_cannot_listen_in_the_place_of_a_service(client, subject)
     assert "permissions violation for subscription" in await refusal(client)
 
 
+async def test_a_reply_may_come_in_parts(services, client):
+    requests, inbox = await listening(services, "berth.api.pods"), await listening(client, "_INBOX.parts")
+    await client.publish("berth.api.pods", b"{}", reply="_INBOX.parts")
+    request = await requests.next_msg(PATIENCE)
+    for part in (b"first", b"last"):
+        await services.publish(request.reply, part)
+
+    assert [(await inbox.next_msg(PATIENCE)).data for _ in range(2)] == [b"first", b"last"]
+
+
 async def test_a_client_does_not_hear_the_replies_that_services_get(services, client):
     inboxes = await listening(client, "_INBOX.>")
     requests = await listening(services, "berth.api.apply")
