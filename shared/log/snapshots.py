@@ -24,7 +24,7 @@ State = TypeVar("State", bound=Fold)
 MIN_EVENTS_BETWEEN = 20_000
 MAX_EVENTS_BETWEEN = 200_000  # What a past moment may have to fold, unless the state is huge.
 BYTES_PER_EVENT = 64  # Of pickling, which bounds what snapshots add to the cost of an event.
-REST = 30 * SECOND  # Of the log's time. A burst of work is not interrupted by the smaller intervals.
+REST = 300 * SECOND  # Of the log's time. A burst of work is not interrupted by the smaller intervals.
 
 log = logging.getLogger(__name__)
 
@@ -55,40 +55,40 @@ class Snapshot(Struct, frozen=True):
 
     @classmethod
     def of(cls, state: Fold) -> "Snapshot":
-        return cls.packed(type(state), state.position, pickle.dumps(state, protocol=5))
-
-    @classmethod
-    def packed(cls, kind: type[Fold], seq: int, pickled: bytes) -> "Snapshot":
-        return cls(name_of(kind), code_version(), seq, zlib.compress(pickled, 1))
+        return freeze(state)[0]
 
 
 class Pace:
     """Spaces the snapshots of one fold in proportion to their size."""
 
     def __init__(self) -> None:
-        self._earliest, self._latest = MIN_EVENTS_BETWEEN, MAX_EVENTS_BETWEEN
+        self.size = 0  # Of the last one's pickle.
+        self._position = 0
         self._rested_at: Instant | None = None
 
     def due(self, state: Fold) -> bool:
         if self._rested_at is None:
             self._rested_at = state.time + REST
-        return state.position >= (self._earliest if state.time >= self._rested_at else self._latest)
+        paid_for = self.size // BYTES_PER_EVENT
+        gap = max(MAX_EVENTS_BETWEEN, paid_for // 4)
+        if state.time >= self._rested_at:
+            gap = min(gap, max(MIN_EVENTS_BETWEEN, paid_for))
+        return state.position >= self._position + gap
 
-    def note(self, state: Fold, size: int) -> None:
-        paid_for = size // BYTES_PER_EVENT
-        longest = max(MAX_EVENTS_BETWEEN, paid_for // 4)
-        self._earliest = state.position + min(max(MIN_EVENTS_BETWEEN, paid_for), longest)
-        self._latest, self._rested_at = state.position + longest, state.time + REST
-
-    def pickle(self, state: Fold) -> bytes:
-        self.note(state, 0)  # Holds if pickling fails.
-        with collector_paused():
-            pickled = pickle.dumps(state, protocol=5)
-        self.note(state, len(pickled))
-        return pickled
+    def count_from(self, state: Fold) -> None:
+        self._position, self._rested_at = state.position, state.time + REST
 
     def take(self, state: Fold) -> Snapshot:
-        return Snapshot.packed(type(state), state.position, self.pickle(state))
+        self.count_from(state)
+        snapshot, self.size = freeze(state)
+        return snapshot
+
+
+def freeze(state: Fold) -> tuple[Snapshot, int]:
+    """With the size of its pickle."""
+    with collector_paused():
+        pickled = pickle.dumps(state, protocol=5)
+    return Snapshot(name_of(type(state)), code_version(), state.position, zlib.compress(pickled, 1)), len(pickled)
 
 
 def name_of(kind: type[Fold]) -> str:
@@ -119,7 +119,8 @@ def thaw(kind: type[State], snapshot: Snapshot | None, pace: Pace | None = None)
         log.warning("passing over the snapshot of %s at seq %d: %s", snapshot.name, snapshot.seq, error)
         return kind()
     if pace:
-        pace.note(state, len(pickled))
+        pace.count_from(state)
+        pace.size = len(pickled)
     return state
 
 

@@ -4,8 +4,9 @@ import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import cast
 
 from berth.shared.bus import Bus, Unavailable
@@ -14,14 +15,14 @@ from berth.shared.log import LogError, protocol
 from berth.shared.log.client import TIMEOUT
 from berth.shared.log.folding import FoldAgain, fold, snapshot_limit
 from berth.shared.log.records import Record
-from berth.shared.log.snapshots import Pace, Snapshot, State, code_version, name_of, thaw
+from berth.shared.log.snapshots import Pace, Snapshot, State, code_version, freeze, name_of, thaw
 from berth.shared.machine import Fold
-from berth.shared.shell.runner import Bell, Runner, Trouble, race
+from berth.shared.shell.fork import in_fork, is_forked
+from berth.shared.shell.runner import Bell, Runner, Trouble
 
 log = logging.getLogger(__name__)
 
 MAX_UNREAD_NEWS = 1024  # What is dropped is fetched later.
-MAX_UNSAVED_SNAPSHOTS = 4
 
 
 class Replica:
@@ -51,12 +52,12 @@ class Follower(Runner):
         self._skipped: set[int] = set()
         self._listeners: list[Callable[[Batch], None]] = []
         self._news: deque[protocol.Records] = deque(maxlen=MAX_UNREAD_NEWS)
-        self._unsaved: deque[tuple[str, type[Fold], int, bytes]] = deque(maxlen=MAX_UNSAVED_SNAPSHOTS)
+        self._saving: dict[type[Fold], asyncio.Task[None]] = {}
         self._doubtful = False  # Only the journal can say where the log ends, and which it is.
         self._snapshot_limit: int | None = None
         self._patience = 2.0
         self._heard_at = time.monotonic()
-        self._nudged, self._moved, self._pickled = Bell(), Bell(), Bell()
+        self._nudged, self._moved = Bell(), Bell()
 
     def __getitem__(self, kind: type[State]) -> State:
         return cast(State, self._replicas[kind].state)
@@ -99,7 +100,11 @@ class Follower(Runner):
 
     async def run(self) -> None:
         async with self._bus.subscribe(protocol.NEWS, self._hear):
-            await race(self._follow(), self._save_snapshots())
+            try:
+                await self._follow()
+            finally:
+                for task in self._saving.values():
+                    task.cancel()
 
     def _hear(self, news: protocol.Records) -> None:
         self._heard_at = time.monotonic()
@@ -169,6 +174,8 @@ class Follower(Runner):
         for record in news.records:
             if record.seq == self.position + 1:
                 self._fold(record)
+        if not news.records and self.position:
+            self._take_due_snapshots()  # Those that had to wait their turn.
 
     def _fold(self, record: Record) -> None:
         batch = record.batch
@@ -178,26 +185,30 @@ class Follower(Runner):
         self.position = batch.last_seq
         for listener in tuple(self._listeners):
             listener(batch)
-        for replica in self._replicas.values():
-            if replica.pace.due(replica.state) and not self.tentative:
-                self._pickle(replica)
+        self._take_due_snapshots()
 
-    def _pickle(self, replica: Replica) -> None:
-        state = replica.state
+    def _take_due_snapshots(self) -> None:
+        for kind, replica in self._replicas.items():
+            if replica.pace.due(replica.state) and not (self.tentative or kind in self._saving or is_forked()):
+                self._take_snapshot(kind, replica)
+
+    def _take_snapshot(self, kind: type[Fold], replica: Replica) -> None:
+        """In a fork, since pickling a large state holds the interpreter for seconds."""
+        replica.pace.count_from(replica.state)
         try:
-            self._unsaved.append((self.log, type(state), state.position, replica.pace.pickle(state)))
-        except Exception:
-            log.exception("cannot take a snapshot of %s", type(state).__name__)
-        self._pickled.ring()
+            frozen = in_fork(partial(freeze, replica.state))
+        except OSError as error:
+            log.warning("cannot take a snapshot of %s: %s", name_of(kind), error)
+            return
+        task = self._saving[kind] = asyncio.create_task(self._save(self.log, replica, frozen))
+        task.add_done_callback(lambda _: self._saving.pop(kind))
 
-    async def _save_snapshots(self) -> None:
-        while True:
-            if not self._unsaved:
-                await self._pickled.wait()
-                continue
-            identity, kind, seq, pickled = self._unsaved.popleft()
-            snapshot = await asyncio.to_thread(Snapshot.packed, kind, seq, pickled)
-            try:
-                await self._bus.request(protocol.SAVE_SNAPSHOT, protocol.SaveSnapshot(identity, snapshot), TIMEOUT)
-            except Unavailable as error:
-                log.warning("the snapshot of %s at seq %d may be lost: %s", snapshot.name, snapshot.seq, error)
+    async def _save(self, identity: str, replica: Replica, frozen: Awaitable[tuple[Snapshot, int]]) -> None:
+        name = name_of(type(replica.state))
+        try:
+            snapshot, replica.pace.size = await frozen
+            await self._bus.request(protocol.SAVE_SNAPSHOT, protocol.SaveSnapshot(identity, snapshot), TIMEOUT)
+        except (EOFError, OSError):
+            log.error("cannot take a snapshot of %s", name)
+        except Unavailable as error:
+            log.warning("a snapshot of %s may be lost: %s", name, error)

@@ -11,7 +11,7 @@ from berth.shared.log import protocol
 from berth.shared.log.protocol import TICK, Claim, Grant, Holder
 from berth.shared.shell.follower import Follower
 from berth.shared.shell.runner import Bell, Runner, race
-from berth.shared.shell.term import Deposed, Term
+from berth.shared.shell.term import PATIENCE_SECONDS, Deposed, Term
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +33,10 @@ class Leader(Runner):
 
     async def run(self) -> None:
         await race(self.follower.run(), self._campaign())
+
+    def hindrance(self) -> str:
+        is_cut_off = self.follower.trouble.message or self.follower.silence > PATIENCE_SECONDS
+        return super().hindrance() or ("cannot follow the log" if is_cut_off else "")
 
     async def drain(self) -> None:
         self._stopping.set()

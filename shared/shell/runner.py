@@ -28,6 +28,10 @@ class Runner(ABC):
     async def run(self) -> None:
         """Until it is cancelled. It outlasts any outage of the bus or the database."""
 
+    def hindrance(self) -> str:
+        """What keeps it from working, if anything. Anyone may ask, so it gives no details."""
+        return "" if self.ready.is_set() else "is starting"
+
     async def drain(self) -> None:  # noqa: B027
         """Finishes what is in flight and hands over, while `run` is still running."""
 

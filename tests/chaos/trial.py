@@ -27,8 +27,8 @@ from berth.shared.events.shell import EventSkipped
 from berth.shared.log import LogError, snapshots
 from berth.shared.log.records import entries
 from berth.shared.log.store import Store
-from berth.shared.shell import Shell
-from tests.chaos.world import FaultyDatabase, Process, VirtualLoop, World
+from berth.shared.shell import Shell, follower
+from tests.chaos.world import FaultyDatabase, Process, VirtualLoop, World, as_if_in_fork
 from tests.support import objects
 from tests.support.random_cluster import FEATURES, random_cluster
 from tests.support.run import read, run
@@ -45,7 +45,8 @@ RACY = {"affinity", "queues", "preemption", "failures", "bound-pods", "node-loss
 def trial(seed):
     """Fails an assertion, or gives the hash of the log."""
     frequent_snapshots = patch.multiple(snapshots, MIN_EVENTS_BETWEEN=60, BYTES_PER_EVENT=2**30, REST=0)
-    with TemporaryDirectory() as folder, frequent_snapshots, no_errors_logged():
+    no_forks = patch.object(follower, "in_fork", as_if_in_fork)
+    with TemporaryDirectory() as folder, frequent_snapshots, no_forks, no_errors_logged():
         each = Trial(seed, Path(folder, "log.db"))
         with asyncio.Runner(loop_factory=VirtualLoop) as runner:
             return runner.run(each.run())

@@ -68,6 +68,11 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         return outcome
 
 
+def as_if_in_fork(work):
+    result = work()
+    return asyncio.get_running_loop().run_in_executor(None, lambda: result)
+
+
 class World:
     """The odds are those of each message and each commit."""
 

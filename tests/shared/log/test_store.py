@@ -2,6 +2,7 @@ import pickle
 import sqlite3
 import subprocess
 import sys
+import zlib
 from contextlib import closing
 from pathlib import Path
 from random import Random
@@ -17,7 +18,7 @@ from berth.shared.events.facts import ObjectDeleted
 from berth.shared.log import LogError
 from berth.shared.log.query import SPAN, Query
 from berth.shared.log.records import entries
-from berth.shared.log.snapshots import Snapshot, thaw
+from berth.shared.log.snapshots import Snapshot, code_version, thaw
 from berth.shared.log.store import Store
 from berth.shared.log.writing import write_record
 from tests.support.objects import at, claim_template, device_class, job, jobset, node, pod, resource_slice
@@ -98,7 +99,7 @@ def test_a_snapshot_calls_no_function_and_a_bad_one_is_passed_over(tmp_path):
             return Path.touch, (tmp_path / "touched",)
 
     for pickled in (pickle.dumps(Toucher()), pickle.dumps([1]), b"junk"):
-        assert thaw(Echo, Snapshot.packed(Echo, 5, pickled)).position == 0
+        assert thaw(Echo, Snapshot("Echo", code_version(), 5, zlib.compress(pickled))).position == 0
     assert not (tmp_path / "touched").exists()
 
 

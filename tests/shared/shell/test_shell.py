@@ -12,8 +12,8 @@ from berth.shared.events.facts import DeletionScheduled, ObjectApplied
 from berth.shared.log import snapshots
 from berth.shared.log.query import Query
 from berth.shared.log.store import Store
-from berth.shared.shell import Shell
-from tests.chaos.world import Process, VirtualLoop, World
+from berth.shared.shell import Shell, follower
+from tests.chaos.world import Process, VirtualLoop, World, as_if_in_fork
 from tests.support.objects import node
 from tests.support.run import read
 from tests.support.tally import Author, Echo, until
@@ -127,6 +127,7 @@ def test_a_decision_carries_the_trace_of_its_cause(play):
 
 def test_a_new_replica_starts_from_a_snapshot(play, monkeypatch):
     monkeypatch.setattr(snapshots, "MAX_EVENTS_BETWEEN", 10)
+    monkeypatch.setattr(follower, "in_fork", as_if_in_fork)
 
     @play
     async def _(stack):
