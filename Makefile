@@ -4,7 +4,7 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint format constraints
+.PHONY: demo test bench lint format constraints
 
 demo: .venv/.berth
 	$(BIN)/berth simulate -f examples/finetune
@@ -12,6 +12,10 @@ demo: .venv/.berth
 test: .venv/.dev
 	$(BIN)/python -m tests.support.programs
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
+
+# For example: make bench BENCH="pods simulate --scale 0.05"
+bench: .venv/.dev
+	$(BIN)/python -m ops.bench $(BENCH)
 
 lint: .venv/.dev
 	$(BIN)/ruff check

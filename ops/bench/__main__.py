@@ -1,8 +1,6 @@
 """Times Berth beside its peers and against its targets. docs/performance.md has the method."""
 
 import argparse
-import os
-import platform
 import signal
 import sys
 import time
@@ -11,16 +9,10 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from msgspec import json
-
-from ops.bench import ROOT, tables
-from ops.bench.figures import Part, Result, Run
+from ops.bench import BenchError, machine, results, tables
+from ops.bench.figures import Part, Run
 from ops.bench.parts import PARTS
-from ops.bench.plot import draw
 from ops.bench.race.contenders import CONTENDERS
-from tests.support import programs
-
-PLOT = ROOT / "docs/performance.svg"
 
 
 def arguments() -> argparse.Namespace:
@@ -31,65 +23,63 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("parts", nargs="*", metavar="PART", help="by default all; ratios to K need the part pods")
     parser.add_argument("--scale", type=float, default=1, help="multiplies nodes and work; 0.05 is a quick run")
     parser.add_argument("--contender", action="append", default=[], choices=CONTENDERS, help="race only these")
-    parser.add_argument("--out", type=Path, default=ROOT / ".berth/bench", help="a folder for the result and the logs")
+    parser.add_argument("--traces", type=Path, metavar="FOLDER", help="Alibaba's CSV files, for the part packing")
+    parser.add_argument("--out", type=Path, metavar="FOLDER", help="for the figures; by default .berth/bench/SCALE")
     options = parser.parse_args()
     if unknown := [name for name in options.parts if name not in PARTS]:
         parser.error(f"there is no part {unknown[0]}: choose from {', '.join(PARTS)}")
+    if "packing" in options.parts and not options.traces:
+        parser.error("the part packing needs --traces")
     if not 0 < options.scale <= 10:
         parser.error("--scale must be above 0, and at most 10")
+    options.parts = options.parts or [name for name in PARTS if name != "packing" or options.traces]
+    options.out = options.out or results.usual_folder(options.scale)
     return options
 
 
-def machine() -> dict[str, str]:
-    models = (line for line in Path("/proc/cpuinfo").read_text().splitlines() if line.startswith("model name"))
-    memory_gib = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
-    servers = (programs.program(name) for name in ("kube-apiserver", "etcd", "nats-server", "postgres"))
-    return {
-        "CPU": f"{len(os.sched_getaffinity(0))} x {next(models, platform.machine()).rpartition(': ')[2]}",
-        "memory": f"{memory_gib:.0f} GiB",
-        "Python": platform.python_version(),
-        **{path.name: programs.run(path, "--version").splitlines()[0].split()[-1] for path in servers},
-    }
-
-
-def measure(name: str, run: Run) -> Part:
-    """A part that fails keeps the figures that it had, and the others still run."""
-    title, figures = PARTS[name]
-    part, began = Part(title, os.getloadavg()[0]), time.monotonic()
+def measure(name: str, run: Run, part: Part, folder: Path) -> None:
+    """Saves each figure as it comes. A part that fails keeps those that it had."""
+    _, figures = PARTS[name]
+    began, part.error = time.monotonic(), "it was cut short"
     try:
         for figure in figures(run):
             part.figures.append(figure)
+            results.save(folder, name, part)
+        part.error = ""
     except Exception as error:
         traceback.print_exc(file=sys.stdout)
         part.error = str(error) or repr(error)
     part.seconds = time.monotonic() - began
-    return part
+    results.save(folder, name, part)
 
 
 def main() -> int:
     options = arguments()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are stopped.
     options.out.mkdir(parents=True, exist_ok=True)
-    result = Result(options.scale, machine())
-    with TemporaryDirectory(prefix="berth-bench-") as scratch, (options.out / "servers.log").open("w") as log:
-        run = Run(options.scale, Path(scratch), options.contender)
-        for name in (name for name in PARTS if name in (options.parts or PARTS)):
-            print(f"{name} ...", file=sys.stderr)
-            with redirect_stdout(log):
-                result.parts[name] = measure(name, run)
-            print(tables.table(name, result.parts[name]), flush=True)
-            (options.out / "result.json").write_bytes(json.format(json.encode(result)))
-    print(tables.summary(result))
-    failed = any(part.error for part in result.parts.values())
-    (options.out / PLOT.name).write_text(draw(result))
-    if not (failed or options.parts or options.contender) and options.scale == 1:
-        PLOT.write_text(draw(result))
-    print(f"The result, its plot and the servers' logs are in {options.out}", file=sys.stderr)
-    return int(failed)
+    setting = machine.setting(options.scale)
+    if any(part.setting != setting for part in results.load(options.out).values()):
+        raise BenchError(f"{options.out} has figures of another scale or machine: empty it, or give another --out")
+    for name in options.parts:
+        part = Part(setting, machine.commit(), machine.busy_cores())
+        print(f"{name}: {PARTS[name][0]} ({part.busy_cores:.1f} cores were busy before it)", file=sys.stderr)
+        with (
+            TemporaryDirectory(prefix="berth-bench-") as scratch,
+            (options.out / f"{name}.log").open("w") as log,
+            redirect_stdout(log),
+        ):
+            measure(name, Run(options.scale, Path(scratch), options.contender, options.traces), part, options.out)
+        print(tables.table(results.load(options.out)[name]), f"\n{name} took {part.seconds:.0f} s.\n", flush=True)
+    saved = results.load(options.out)
+    print(tables.summary(saved))
+    print(f"The figures and the servers' logs are in {options.out}", file=sys.stderr)
+    return int(any(saved[name].error for name in options.parts))
 
 
 if __name__ == "__main__":
     try:
         sys.exit(main())
+    except BenchError as error:
+        sys.exit(str(error))
     except KeyboardInterrupt:
         sys.exit(130)

@@ -20,7 +20,7 @@ from ops.bench.meter import settle
 from tests.support.live import Up
 from tests.support.servers import Berth, Nats, Postgres
 
-PATIENCE_SECONDS = 600
+PATIENCE_SECONDS = 300
 SETTLE_SECONDS = 120
 
 
@@ -28,6 +28,7 @@ class Deployment(NamedTuple):
     nats: str
     berth: Group
     database: Path | str  # SQLite's folder, or PostgreSQL's URL.
+    start_up_s: float  # From the launch of Berth's processes until all are ready.
 
 
 class Sending(NamedTuple):
@@ -40,14 +41,16 @@ IN_LISTS, SINGLY = Sending(500, 4), Sending(1, 256)
 
 @contextmanager
 def one_process() -> Iterator[Deployment]:
-    with Nats() as bus, Up("--nats", bus.url) as up:
-        yield Deployment(bus.url, Group([up]), up.data)
+    with Nats() as bus:
+        began = time.monotonic()
+        with Up("--nats", bus.url) as up:
+            yield Deployment(bus.url, Group([up]), up.data, time.monotonic() - began)
 
 
 @contextmanager
 def separate_processes() -> Iterator[Deployment]:
     with Nats() as bus, Postgres(["shared_buffers=128MB"]) as postgres, ExitStack() as stack:  # PostgreSQL's default.
-        database, services = postgres.new_database(), Group()
+        database, services, began = postgres.new_database(), Group(), time.monotonic()
         for name in all_services(Service.SIMULATOR):
             service = Berth("serve", name, "--nats", bus.url, "--database", database)
             service.command += ["--data", str(service.folder / "data")]
@@ -55,7 +58,7 @@ def separate_processes() -> Iterator[Deployment]:
             services.append(service.spawn())
         for process in services:
             process.wait_ready()
-        yield Deployment(bus.url, services, database)
+        yield Deployment(bus.url, services, database, time.monotonic() - began)
 
 
 class Heard(Struct):

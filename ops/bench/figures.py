@@ -1,11 +1,13 @@
 """What a run measures, and how it is judged."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
 from ops.bench import scaled
+
+RATE = "pods/s"
 
 
 class Target(Struct, frozen=True):
@@ -38,30 +40,38 @@ class Figure(Struct, frozen=True, omit_defaults=True):
         return "met" if met else "missed"
 
 
+def in_k(name: str, pods_per_s: float, target: float, details: dict[str, float]) -> Figure:
+    """Its value is filled in when it is loaded beside the run's K."""
+    return Figure(name, None, "K", at_least(target), {RATE: pods_per_s} | details)
+
+
+class Setting(NamedTuple):
+    """What all parts of a run have in common."""
+
+    scale: float
+    hardware: str
+    software: str
+
+
 class Part(Struct, omit_defaults=True):
-    title: str
-    load_before: float  # The machine's load average.
+    setting: Setting
+    commit: str
+    busy_cores: float  # With other work, as it began.
     figures: list[Figure] = []
     seconds: float = 0
     error: str = ""
 
 
-class Result(Struct):
-    scale: float
-    machine: dict[str, str]
-    parts: dict[str, Part] = {}
+Result = dict[str, Part]
 
 
-class Run(Struct):
-    """What the parts of a run share."""
+class Run(NamedTuple):
+    """What a part is given."""
 
     scale: float
     scratch: Path
-    contenders: list[str] = []  # Empty for the usual ones.
-    k: float | None = None  # kube-scheduler's pods a second in the race `pods`, once that has run.
+    contenders: list[str]  # Empty for the usual ones.
+    traces: Path | None
 
     def scaled(self, count: int, least: int = 1) -> int:
         return scaled(count, self.scale, least)
-
-    def in_k(self, name: str, pods_per_s: float, target: float, details: dict[str, float]) -> Figure:
-        return Figure(name, self.k and pods_per_s / self.k, "K", at_least(target), {"pods/s": pods_per_s} | details)

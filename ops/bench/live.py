@@ -8,7 +8,7 @@ from statistics import median, quantiles
 
 from ops.bench import loads
 from ops.bench.deployments import IN_LISTS, SINGLY, Deployment, Submitter, one_process, submitting
-from ops.bench.figures import Figure, Run, at_most
+from ops.bench.figures import Figure, Run, at_most, in_k
 from ops.bench.floor import commit_seconds, round_trip_seconds
 from ops.bench.meter import cores_used
 
@@ -18,9 +18,8 @@ IDLE_SECONDS = 5
 
 
 def apply_to_placed(deploy: Callable[[], AbstractContextManager[Deployment]], run: Run) -> Iterator[Figure]:
-    began = time.monotonic()
     with deploy() as deployment:
-        yield Figure("start-up on a new log, with the servers'", time.monotonic() - began, "s")
+        yield Figure("start-up on a new log", deployment.start_up_s, "s")
         yield from asyncio.run(_latency_and_rates(deployment, run))
 
 
@@ -40,7 +39,7 @@ async def _latency_and_rates(deployment: Deployment, run: Run) -> list[Figure]:
             cpu_s, peak_mib = deployment.berth.usage
             pods = sum(job["spec"]["parallelism"] for job in jobs)
             details = {"s": seconds, "CPU s": cpu_s - cpu_before, "MiB": peak_mib}
-            figures.append(run.in_k(name, pods / seconds, target, details))
+            figures.append(in_k(name, pods / seconds, target, details))
             await submitter.settle()
     return figures
 
@@ -59,7 +58,8 @@ async def _latency(deployment: Deployment, submitter: Submitter, run: Run) -> Fi
         times_ms.append(1000 * await submitter.seconds_to(PLACED, [job]))
         await asyncio.sleep(PAUSE_SECONDS)
     p99_ms = quantiles(times_ms, n=100, method="inclusive")[-1]
-    details = {"ms at p99": p99_ms, "at p50": median(times_ms), "a commit": commit_ms, "a round trip": round_trip_ms}
+    details = {"ms at p99": p99_ms, "ms at p50": median(times_ms)}
+    details |= {"ms a commit": commit_ms, "ms a round trip": round_trip_ms}
     name = "one Job's p99, to a commit and a round trip"
     return Figure(name, p99_ms / (commit_ms + round_trip_ms), "x", at_most(25), details)
 

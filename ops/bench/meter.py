@@ -18,7 +18,7 @@ from ops.bench import BenchError
 Result = TypeVar("Result")
 
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
-COMMAND_SECONDS = 900
+COMMAND_SECONDS = 300
 
 
 class Usage(NamedTuple):

@@ -1,19 +1,18 @@
 """How much of a cluster's GPUs Berth allocates when more work arrives than fits.
 
-    python ops/bench/packing.py FOLDER [--shuffles 10] [--trace default]
-
-FOLDER is `cluster-trace-gpu-v2023/csv` of github.com/alibaba/clusterdata, with its files plain or gzipped. The data is
+The traces are `cluster-trace-gpu-v2023/csv` of github.com/alibaba/clusterdata, plain or gzipped. The data is
 Alibaba's, for research and study, and the method is that of Weng et al., "Beware of Fragmentation: Scheduling
 GPU-Sharing Workloads with Fragmentation Gradient Descent", USENIX ATC 2023: take the GPU nodes, shuffle the pods, add
 random copies up to 130% of the GPUs, and let none finish. Here the pods go through `simulate`, one each second.
 """
 
-import argparse
 import csv
 import gzip
 import random
-import time
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -21,11 +20,13 @@ from typing import Any
 from berth.engine.simulate import simulate
 from berth.shared import manifests
 from berth.shared.config import Config
+from ops.bench import BenchError, Manifest
+from ops.bench.figures import Figure, Run, at_least
 
 Row = dict[str, str]
-Manifest = dict[str, Any]
 
 TRACES = ("default", "gpuspec33")
+SHUFFLES = 10
 LOAD = 1.3
 WHOLE_GPU = 1000
 DRA = "resource.k8s.io/v1"
@@ -113,27 +114,18 @@ def allocated_percent(nodes: list[Row], pods: list[Row], seed: int) -> float:
     order = arrivals(pods, capacity_milli, seed)
     reading = manifests.check([*cluster(nodes), *work(order)])
     if reading.errors:
-        raise SystemExit(str(reading.errors[0]))
+        raise BenchError(str(reading.errors[0]))
     started = simulate(reading.objects, Config()).document["pods"]
     return 100 * sum(gpu_milli(order[int(row["name"].removeprefix("pod-"))]) for row in started) / capacity_milli
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--shuffles", type=int, default=10)
-    parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--trace", choices=TRACES, action="append")
-    options = parser.parse_args()
-    nodes = [node for node in read_rows(options.folder, "openb_node_list_all_node") if int(node["gpu"])]
-    for trace in options.trace or TRACES:
-        pods, results = read_rows(options.folder, f"openb_pod_list_{trace}"), []
-        for seed in range(options.first_seed, options.first_seed + options.shuffles):
-            began = time.process_time()
-            results.append(allocated_percent(nodes, pods, seed))
-            print(f"{trace}, seed {seed}: {results[-1]:.2f}% in {time.process_time() - began:.0f} s of CPU", flush=True)
-        print(f"{trace}: mean {fmean(results):.2f}%, from {min(results):.2f}% to {max(results):.2f}%")
-
-
-if __name__ == "__main__":
-    main()
+def packing(run: Run) -> Iterator[Figure]:
+    """A smaller scale takes fewer shuffles, and the traces stay whole."""
+    assert run.traces
+    nodes = [node for node in read_rows(run.traces, "openb_node_list_all_node") if int(node["gpu"])]
+    for trace in TRACES:
+        shuffled = partial(allocated_percent, nodes, read_rows(run.traces, f"openb_pod_list_{trace}"))
+        with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+            percents = list(pool.map(shuffled, range(run.scaled(SHUFFLES))))
+        details = {"% at worst": min(percents), "% at best": max(percents), "shuffles": len(percents)}
+        yield Figure(f"`{trace}`", fmean(percents), "%", at_least(95.6), details)

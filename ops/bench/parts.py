@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from ops.bench import commands, live, virtual
+from ops.bench import commands, live, packing, virtual
 from ops.bench.deployments import one_process, separate_processes
 from ops.bench.figures import Figure, Run
-from ops.bench.race.results import race
+from ops.bench.race.dump import dump
+from ops.bench.race.standings import race
 
 PARTS: dict[str, tuple[str, Callable[[Run], Iterator[Figure]]]] = {
     "pods": ("10,000 pods on 5,000 nodes, through an API server", partial(race, "pods")),
@@ -25,4 +26,6 @@ PARTS: dict[str, tuple[str, Callable[[Run], Iterator[Figure]]]] = {
     "loads": ("CPU time for a workload, on 5,000 nodes", virtual.other_loads),
     "commands": ("on a large and a small input", commands.every_command),
     "history": ("questions to a log of a million events", commands.history),
+    "dump": ("a dump of 5,000 nodes and 10,000 pods, from an API server", dump),
+    "packing": ("the share of GPUs allocated on Alibaba's traces", packing.packing),
 }

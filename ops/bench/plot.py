@@ -47,7 +47,7 @@ class Chart:
         value, target = figure.value or 0, figure.target.bound if figure.target else 0
         style = "berth" if target else figure.name
         self._box(BARS_START, value * pixels_per_unit, 14, style)
-        label = f"{number(value)} {figure.unit}"
+        label = number(value, figure.unit)
         if target:
             self._box(BARS_START + target * pixels_per_unit - 1, 2, 18, "target")
             label += f" (target {number(target)})"
@@ -96,6 +96,6 @@ def _bound(figure: Figure) -> float:
 
 
 def _measured(result: Result, unit: str) -> Iterator[tuple[str, list[Figure]]]:
-    for name, part in result.parts.items():
+    for name, part in result.items():
         if figures := [figure for figure in part.figures if figure.unit == unit and figure.value]:
             yield name, figures
