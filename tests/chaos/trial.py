@@ -22,6 +22,7 @@ from berth.services.journal import Journal
 from berth.shared.bus import Message, Unavailable
 from berth.shared.client import api
 from berth.shared.config import Config
+from berth.shared.events.allocation import GangBlocked
 from berth.shared.events.base import Service
 from berth.shared.events.shell import EventSkipped
 from berth.shared.log import LogError, snapshots
@@ -217,7 +218,9 @@ class Trial:
             assert max(seqs) <= seq
 
     def judge_progress(self, fresh, view):
-        assert [machine.step(view.time) for machine in copy(fresh)] == [[]] * len(fresh), "work is left undone"
+        undone = [event for machine in copy(fresh) for event in machine.step(view.time)]
+        # A line that slept through a change may be given a newer reason on waking, but never a place.
+        assert all(isinstance(event, GangBlocked) for event in undone), "work is left undone"
         states = {row.name: row.state for row in document(view).workloads}
         bound = {each["metadata"]["name"] for each in self.manifests if "nodeName" in each.get("spec", {})}
         assert {name for name, state in states.items() if state == "Running"} <= bound
