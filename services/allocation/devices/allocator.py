@@ -1,6 +1,7 @@
 """The face that devices show to the rest of allocation."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -13,7 +14,7 @@ from berth.services.allocation.devices.holdings import Holdings, Stage
 from berth.services.allocation.devices.lookup import Lookup
 from berth.services.allocation.devices.memo import Memo
 from berth.services.allocation.devices.outlook import Outlook
-from berth.services.allocation.devices.solver import NO_DEVICES, Offer, Outcomes, Site, Solver
+from berth.services.allocation.devices.solver import NO_DEVICES, Offer, Outcomes, Site, Solver, may_serve_more
 from berth.shared.clock import Instant
 from berth.shared.events import Event
 from berth.shared.events.allocation import GangPlaced, Obstacle
@@ -89,9 +90,16 @@ class Devices:
         if demand.pins and not self._reaches(demand, node):
             return Offer(0, 0.0, OUT_OF_REACH)
         solver = self._solver(demand, node)
-        _, problem, stocks = solver.site(self._catalogue.shelves(node))
-        key = problem, stocks, most
-        return self._offers.get(key) or self._offers.keep(key, solver.offer(problem, stocks, most))
+        site = solver.site(self._catalogue.shelves(node))
+        key = site.problem, site.stocks, most, demand.is_private
+        if offer := self._offers.get(key):
+            return offer
+        offer = solver.offer(site.problem, site.stocks, most)
+        while demand.is_private and 0 < offer.copies < most and may_serve_more(site, offer.copies):
+            if isinstance(self.choose_jointly([demand] * (offer.copies + 1), node), Obstacle):
+                break
+            offer = offer._replace(copies=offer.copies + 1)
+        return self._offers.keep(key, offer)
 
     def choose(self, demand: Demand, node: str) -> SlotDevices | Obstacle:
         """The devices for one more pod. Nothing is held until `hold`."""
@@ -102,9 +110,26 @@ class Devices:
         found = solver.solve(site.problem, site.stocks)
         if isinstance(found, Obstacle):
             return found
-        chosen = [*current.allocated, *grants(self._entries(current, node), site, found, node)]
-        order = {claim.name: index for index, claim in enumerate(current.source.claims)}
-        return tuple(sorted(chosen, key=lambda grant: order.get(grant.claim, len(order))))
+        return _in_order(current, [*current.allocated, *grants(self._entries(current, node), site, found, node)])
+
+    def choose_jointly(self, pods: Sequence[Demand], node: str) -> list[SlotDevices] | Obstacle:
+        """The devices for several more pods, each with a private demand, in one search."""
+        by_pod = [self._entries(demand, node) for demand in pods]
+        entries = [entry for each in by_pod for entry in each]
+        key = "jointly", *(entry.want.key for entry in entries)
+        solver = self._solvers.get(key) or self._solvers.keep(key, Solver(entries, self._outcomes))
+        site = solver.site(self._catalogue.shelves(node))
+        found = solver.solve_jointly(site.problem, site.stocks)
+        if isinstance(found, Obstacle):
+            return found
+        granted = grants(entries, site, found, node)
+        return [_in_order(demand, islice(granted, len(each))) for demand, each in zip(pods, by_pod, strict=True)]
+
+    def likeness(self, demands: Sequence[Demand], node: str) -> Hashable:
+        """Equal for nodes that give the same answers to any pods with these demands."""
+        shelves = self._catalogue.shelves(node)
+        looks = (tuple(map(self._solver(demand, node).look, shelves)) for demand in demands)
+        return *looks, *(shelf.stocks for shelf in shelves), *(len(self._entries(each, node)) for each in demands)
 
     def refusal(self, demand: Demand, node: str) -> Obstacle:
         """Why `choose` refuses, with names."""
@@ -206,6 +231,11 @@ class Devices:
     def _site(self, demand: Demand, node: str) -> tuple[Solver, Site]:
         solver = self._solver(demand, node)
         return solver, solver.site(self._catalogue.shelves(node))
+
+
+def _in_order(demand: Demand, chosen: Iterable[ClaimGrant]) -> SlotDevices:
+    order = {claim.name: index for index, claim in enumerate(demand.source.claims)}
+    return tuple(sorted(chosen, key=lambda grant: order.get(grant.claim, len(order))))
 
 
 def _claim_key(namespace: str, name: str) -> Key:

@@ -87,6 +87,11 @@ class Demand(Struct, frozen=True):
     source: Source
 
     @property
+    def is_private(self) -> bool:
+        """Each pod has claims of its own, so several pods ask for just what one would with all of their claims."""
+        return not (self.shared or self.allocated)
+
+    @property
     def takes_devices(self) -> bool:
         """Beyond those that are allocated already."""
         return any(each.want.requests for each in self.entries)

@@ -153,7 +153,7 @@ def _spec_of(found: ResourceClaim | ResourceClaimTemplate) -> DeviceClaim:
 
 def _classes_of(found: ResourceClaim | ResourceClaimTemplate, grant: ClaimGrant) -> list[str]:
     """Of each device that an allocated claim holds."""
-    classes = {}
+    classes: dict[str, str] = {}
     for request in _spec_of(found).requests:
         classes |= {f"{request.name}/{sub.name}": sub.device_class_name for sub in request.first_available}
         if request.exactly:

@@ -109,6 +109,17 @@ class Problem:
         self.units = sorted({each.unit for option in self.options for each in option.candidates})
 
     @cached_property
+    def is_plain(self) -> bool:
+        """Whether, of like pods, none can leave room for more by choosing other devices."""
+        if len(self.options) != 1 or any(piece.draws or piece.groups for pieces in self._pieces for piece in pieces):
+            return False
+        (option,) = self.options
+        takes_whole = all(each.exclusive for each in option.candidates)
+        return option.count == 1 or (
+            takes_whole and len(option.rules) < 2 and not any(r.distinct for r in option.rules)
+        )
+
+    @cached_property
     def rivals(self) -> dict[Place, int]:
         """How many options could use each device."""
         return {place: len(row) for place, row in self._rows.items()}
@@ -118,7 +129,7 @@ class Problem:
         """Equal for two devices if swapping them, or their whole units, would leave the problem as it is."""
         rows = {place: (tuple(row), self._values_at(place)) for place, row in self._rows.items()}
         kinds: dict[Hashable, int] = {}
-        likeness = {}
+        likeness: dict[Place, tuple[int, int]] = {}
         for unit in self.units:
             pieces = [(piece, rows.get((unit, index))) for index, piece in enumerate(self._pieces[unit])]
             kind = kinds.setdefault(tuple(pieces), len(kinds))

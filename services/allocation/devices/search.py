@@ -16,6 +16,9 @@ from berth.services.allocation.devices.units import after, harm
 MAX_STEPS = 50_000
 """A step is one look at one device for one request."""
 
+MAX_JOINT_STEPS = 10_000
+"""For several pods at once, which is tried only where serving one after another has failed."""
+
 
 class TooHard(Exception):
     """The search has reached its bound."""
@@ -43,8 +46,8 @@ class Progress(NamedTuple):
 
 
 class Search:
-    def __init__(self, problem: Problem, stocks: Stocks) -> None:
-        self._problem = problem
+    def __init__(self, problem: Problem, stocks: Stocks, max_steps: int = MAX_STEPS) -> None:
+        self._problem, self._max_steps = problem, max_steps
         self._start = Progress(stocks)
         self._steps = 0
 
@@ -60,6 +63,20 @@ class Search:
             return found
         self._steps = 0  # The bound is on backtracking: a plain claim is served however many devices there are.
         return self._choose(fixed, [alternatives for alternatives in requests if len(alternatives) > 1])
+
+    def may_serve(self, pods: int) -> bool:
+        """Whether counting allows so many like pods, and a search for them all could end within the bound."""
+        options = self._problem.options
+        if pods * sum(len(option.candidates) for option in options) > self._max_steps:
+            return False
+        opens = []
+        for option in options:
+            viable = self._start.viable(option.candidates)
+            if all(each.exclusive for each in viable):
+                opens.append(Open(Option(0, 0, option.ask), option.count * pods, viable))
+            else:
+                opens += [Open(Option(pod, 0, option.ask), option.count, viable) for pod in range(pods)]
+        return may_fit(opens, self._start.stocks)
 
     def _one_device(self, option: Option) -> Progress | None:
         """The usual claim, which needs no search."""
@@ -168,7 +185,7 @@ class Search:
 
     def _spend(self, steps: int) -> None:
         self._steps += steps + 1
-        if self._steps > MAX_STEPS:
+        if self._steps > self._max_steps:
             raise TooHard
 
 

@@ -7,7 +7,14 @@ from berth.services.allocation.devices.counting import Stocks
 from berth.services.allocation.devices.demand import Entry
 from berth.services.allocation.devices.memo import Memo
 from berth.services.allocation.devices.problem import Option, Problem, reads_of_all, selects
-from berth.services.allocation.devices.search import MAX_STEPS, Progress, Search, SelectorFailed, TooHard
+from berth.services.allocation.devices.search import (
+    MAX_JOINT_STEPS,
+    MAX_STEPS,
+    Progress,
+    Search,
+    SelectorFailed,
+    TooHard,
+)
 from berth.services.allocation.devices.shelf import Shelf
 from berth.shared.events.allocation import Obstacle
 
@@ -19,6 +26,7 @@ FIT_WEIGHT = 0.0005  # For the room that is left over, which only breaks ties.
 NO_DEVICES = Obstacle("devices", "too few of the devices that it asks for are free")
 INCOMPATIBLE = Obstacle("compatibility", "the free devices are not in a compatibility group that it can join")
 TOO_HARD = Obstacle("search", f"the search for devices stopped at its bound of {MAX_STEPS:,} steps, so it may yet fit")
+TOO_HARD_JOINTLY = Obstacle("search", "the search for its pods' devices reached its bound, so it may yet fit")
 
 Outcomes = Memo[tuple[Problem, Stocks, bool], Progress | Obstacle]
 
@@ -47,6 +55,9 @@ class Solver:
         self._matters: Memo[str, bool] = Memo(2**17)
         self._problems: Memo[tuple[str, ...], Problem] = Memo(2**13)
 
+    def look(self, shelf: Shelf) -> str:
+        return shelf.look(self._reads)
+
     def site(self, shelves: Sequence[Shelf]) -> Site:
         relevant, looks = [], []
         stocks: Stocks = ()
@@ -70,6 +81,16 @@ class Solver:
             self._outcomes.keep(key, _outcome(problem, requests, stocks))
         return self._outcomes[key]
 
+    def solve_jointly(self, problem: Problem, stocks: Stocks) -> Progress | Obstacle:
+        """For a solver of several pods' claims. Nobody asks why they fail, and the bound is tighter."""
+        key = problem, stocks, True
+        if key not in self._outcomes:
+            try:
+                self._outcomes.keep(key, Search(problem, stocks, MAX_JOINT_STEPS).run(problem.requests) or NO_DEVICES)
+            except (TooHard, SelectorFailed):
+                self._outcomes.keep(key, TOO_HARD_JOINTLY)
+        return self._outcomes[key]
+
     def offer(self, problem: Problem, stocks: Stocks, most: int) -> Offer:
         """Counts by taking what `choose` would, pod after pod."""
         outcome = self.solve(problem, stocks)
@@ -89,6 +110,14 @@ class Solver:
         if shelf.flaw:
             return any(ask.takes_all for ask in self._asks)
         return any(selects(ask, shelf.driver, device) for ask in self._asks for device, _ in shelf.listings)
+
+
+def may_serve_more(site: Site, pods: int) -> bool:
+    """Whether a joint search is worth trying. As in Kubernetes, no pod gives up a subrequest for a like pod's sake."""
+    problem = site.problem
+    if problem.is_plain or len(problem.options) > len(problem.requests):
+        return False
+    return Search(problem, site.stocks, MAX_JOINT_STEPS).may_serve(pods + 1)
 
 
 def ignoring_groups(problem: Problem, requests: Sequence[list[Option]], stocks: Stocks) -> Progress | None:

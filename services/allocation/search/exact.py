@@ -1,10 +1,11 @@
 """Shares the nodes out among several pod sets where placing one after another fails.
 
 For each domain, from the nodes up, it keeps the best mixes of the sets that the domain can take. That is exact for
-room and topology. Devices and rules between pods are left to the placement that follows.
+room, topology and the devices of each node. Rules between pods, and claims that pods share, are left to the placement
+that follows.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import combinations
 from math import prod
 from typing import NamedTuple
@@ -15,10 +16,13 @@ from berth.services.allocation.arrays import Counts, Mask
 from berth.services.allocation.cluster.asks import Ask
 from berth.services.allocation.cluster.bookings import overlap
 from berth.services.allocation.cluster.room import Room
+from berth.services.allocation.search.equipment import Equipment
 from berth.services.allocation.search.topology import Layout
 
 MAX_STEPS = 300_000
 MAX_SETS = 8
+STEPS_PER_POD = 50
+"""What a search for devices counts as, for each pod in it."""
 
 Mix = tuple[int, ...]
 
@@ -36,14 +40,16 @@ class _Way(NamedTuple):
 
 
 class Sharing:
-    def __init__(self, room: Room, asks: Sequence[Ask], copies: list[Counts], layouts: list[Layout | None]) -> None:
+    def __init__(
+        self, room: Room, equipment: Equipment, asks: Sequence[Ask], copies: list[Counts], layouts: list[Layout | None]
+    ) -> None:
         """The layouts are all in one tree."""
-        self._room, self._asks, self._layouts = room, asks, layouts
+        self._room, self._equipment, self._asks, self._layouts = room, equipment, asks, layouts
         self._tree = next((layout.tree for layout in layouts if layout), None)
         self._goal = tuple(layout.count if layout else ask.count for ask, layout in zip(asks, layouts, strict=True))
         self._copies = np.minimum(np.stack(copies, axis=1), self._goal)
         self._resources = list({resource: None for ask in asks for resource in ask.need.footprint})
-        self._known: dict[tuple[int, ...], list[Mix]] = {}
+        self._known: dict[Hashable, list[Mix]] = {}
         self._steps = 0
         if len(asks) > MAX_SETS:
             raise OutOfSteps
@@ -85,15 +91,35 @@ class Sharing:
         if not any(most):
             return []
         free = [max(int(self._room.row(resource).free[node]), 0) for resource in self._resources]
-        if (key := (*most, *free)) not in self._known:
+        vie = sum(most[index] > 0 for index in self._equipment.demands) > 1
+        if (key := (*most, *free, vie and self._equipment.likeness(node))) not in self._known:
             self._spend(prod(count + 1 for count in most) // 4)
             mixes = np.indices([count + 1 for count in most]).reshape(len(most), -1).T.astype(object)
             for resource, have in zip(self._resources, free, strict=True):
                 amounts = np.array(self._amounts(resource), object)
                 for group in self._concurrent:
                     mixes = mixes[mixes[:, group] @ amounts[group] <= have]
-            self._known[key] = [way.mix for way in _best(_Way(tuple(mix)) for mix in mixes.tolist())]
+            roomy: Iterable[Mix] = map(tuple, mixes.tolist())
+            self._known[key] = [way.mix for way in _best(map(_Way, self._equipped(node, roomy) if vie else roomy))]
         return [_Way(mix, node) for mix in self._known[key]]
+
+    def _equipped(self, node: int, mixes: Iterable[Mix]) -> Iterator[Mix]:
+        """Those that the node's devices can serve. They come in ascending order, so a failure answers for more."""
+        served: dict[Mix, bool] = {}
+
+        def is_served(counts: Mix) -> bool:
+            if counts not in served and sum(map(bool, counts)) > 1:
+                fewer = ((*counts[:at], count - 1, *counts[at + 1 :]) for at, count in enumerate(counts) if count)
+                served[counts] = all(served.get(each, True) for each in fewer)
+                if served[counts]:
+                    self._spend(STEPS_PER_POD * sum(counts))
+                    served[counts] = self._equipment.may_serve(node, counts)
+            return served.get(counts, True)
+
+        takers = [self._equipment.demands.keys() & group for group in self._concurrent]
+        for mix in mixes:
+            if all(is_served(tuple(count * (at in each) for at, count in enumerate(mix))) for each in takers):
+                yield mix
 
     def _domain(self, depth: int, domain: int) -> list[_Way]:
         tree = self._tree

@@ -11,6 +11,7 @@ from berth.services.allocation.arrays import Counts, Mask
 from berth.services.allocation.cluster.asks import Ask
 from berth.services.allocation.cluster.bookings import Booking, Slots, overlap
 from berth.services.allocation.cluster.state import Cluster
+from berth.services.allocation.search.equipment import Equipment
 from berth.services.allocation.search.exact import OutOfSteps, Sharing
 from berth.services.allocation.search.misfit import domain_noun, misfit
 from berth.services.allocation.search.set_placer import SetPlacer
@@ -41,10 +42,7 @@ class Placer:
         found = self._in_order(self._groups(asks), [])
         if isinstance(found, Obstacle):
             found = self._alone(asks) or self._harder(asks, found)
-        if isinstance(found, Obstacle):
-            return found
-        by_name = {slots.pod_set.name: slots for slots in found}
-        return [by_name[ask.pod_set.name] for ask in asks]
+        return found if isinstance(found, Obstacle) else _as_asked(found, asks)
 
     def place_beside(self, ask: Ask, placed: Sequence[Slots]) -> Found:
         """`placed` are the gang's other slots, which must not be held."""
@@ -130,8 +128,9 @@ class Placer:
 
     def _harder(self, asks: Sequence[Ask], obstacle: Obstacle) -> Found:
         self._quiet = True
+        equipment = Equipment(self._cluster, self._gang, asks)
         try:
-            shares = self._shares(asks)
+            shares = self._shares(asks, equipment)
         except OutOfSteps:
             obstacle = Obstacle("search", f"{obstacle.message}; the search for another layout reached its bound")
         else:
@@ -140,13 +139,28 @@ class Placer:
             limited = [replace(ask, limit=share) for ask, share in zip(asks, shares, strict=True)]
             if not isinstance(found := self._in_order(self._groups(limited), []), Obstacle):
                 return found
+            if len(equipment.demands) > 1 and len(equipment.demands) == sum(bool(ask.demand) for ask in asks):
+                if not isinstance(found := self._devices_last(limited, equipment), Obstacle):
+                    return found
+                obstacle = found if found.cause == "search" else obstacle
         groups = self._groups(asks)
         for order in islice(permutations(groups), 1, MAX_ORDERS) if len(groups) <= 4 else [groups[::-1]]:
             if not isinstance(found := self._in_order(order, []), Obstacle):
                 return found
         return obstacle
 
-    def _shares(self, asks: Sequence[Ask]) -> list[Counts] | None:
+    def _devices_last(self, asks: Sequence[Ask], equipment: Equipment) -> Found:
+        """Settles the nodes of all the sets, and only then their devices."""
+        found = self._in_order(self._groups([replace(ask, demand=None) for ask in asks]), [])
+        if isinstance(found, Obstacle):
+            return found
+        placed = _as_asked(found, asks)
+        granted = equipment.grant([slots.nodes for slots in placed])
+        if isinstance(granted, Obstacle):
+            return granted
+        return [replace(slots, devices=granted.get(index)) for index, slots in enumerate(placed)]
+
+    def _shares(self, asks: Sequence[Ask], equipment: Equipment) -> list[Counts] | None:
         if len({ask.need.where.levels for ask in asks if ask.wants_tree}) > 1:
             raise OutOfSteps
         placers = [SetPlacer(self._cluster, self._gang, ask) for ask in asks]
@@ -154,7 +168,12 @@ class Placer:
         copies = [
             each.company.at_most(have) if each.company else have for each, have in zip(placers, copies, strict=True)
         ]
-        return Sharing(self._cluster.room, asks, copies, [each.layout for each in placers]).solve()
+        return Sharing(self._cluster.room, equipment, asks, copies, [each.layout for each in placers]).solve()
+
+
+def _as_asked(found: Sequence[Slots], asks: Sequence[Ask]) -> list[Slots]:
+    by_name = {slots.pod_set.name: slots for slots in found}
+    return [by_name[ask.pod_set.name] for ask in asks]
 
 
 def _follows(ask: Ask) -> bool:

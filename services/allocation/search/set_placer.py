@@ -12,6 +12,7 @@ from berth.services.allocation.cluster.fits import PREFERENCE
 from berth.services.allocation.cluster.state import Cluster
 from berth.services.allocation.devices import Demand
 from berth.services.allocation.search.company import Company
+from berth.services.allocation.search.equipment import Equipment
 from berth.services.allocation.search.topology import Layout
 from berth.shared.events.allocation import Obstacle
 from berth.shared.events.base import GangId
@@ -60,6 +61,8 @@ class SetPlacer:
             if nodes is None:
                 return None
             devices = self._equip(nodes, copies) if ask.demand else None
+            if isinstance(devices, np.ndarray):
+                devices = self._equip_jointly(nodes) or devices
             if not isinstance(devices, np.ndarray):
                 levels = ask.need.where.levels
                 return Slots(
@@ -150,6 +153,10 @@ class SetPlacer:
         finally:
             for chosen in granted.values():
                 devices.release(self.gang, chosen)
+
+    def _equip_jointly(self, nodes: Indexes) -> dict[int, SlotDevices] | None:
+        granted = Equipment(self.cluster, self.gang, [self.ask]).grant([nodes])
+        return None if isinstance(granted, Obstacle) else granted.get(0)
 
     def _really_left(self, copies: Counts, served: Indexes, refusing: int) -> Counts:
         cluster, ask = self.cluster, self.ask

@@ -1,0 +1,79 @@
+"""Pods of one gang that vie for the same devices, where the best choice for one can leave none for the next."""
+
+import random
+
+import pytest
+
+from berth.engine.verify import verify
+from berth.shared.events.allocation import GangBlocked
+from tests.services.allocation.devices.rig import ask, device, partitioned, spec, template, where
+from tests.support import objects as o
+from tests.support.run import run
+
+
+def either(*kinds):
+    return " || ".join(where("kind", kind) for kind in kinds)
+
+
+def verified(*manifests):
+    result = run(o.device_class(), *manifests)
+    assert verify(result.batches).violations == []
+    return result
+
+
+def devices_of(result):
+    return sorted(sorted(each["device"] for each in row["devices"]) for row in result.pods())
+
+
+def test_like_pods_share_out_the_devices_that_their_constraint_needs():
+    cluster = o.node(), o.resource_slice(devices=[device(name, side=name[0]) for name in ("a", "b", "c1", "c2")])
+    result = verified(cluster, template("apart", spec(ask(2), distinct="side")), o.job("j", 2, claim="apart"))
+    assert [pair[1][0] for pair in devices_of(result)] == ["c", "c"]
+
+
+def test_like_pods_choose_the_partitioning_that_has_room_for_all():
+    smalls = [device(f"small-{index}", on="gpu", units=1, groups=["few"]) for index in range(2)]
+    larger = [device(f"larger-{index}", on="gpu", units=2, groups=["many"]) for index in range(3)]
+    wide = [device(f"wide-{index}", on="gpu", units=5, groups=["few"]) for index in range(4)]
+    cluster = o.node(), partitioned(smalls + larger + wide, gpu=6)
+    result = verified(cluster, o.claim_template(), o.job("j", 3, claim="gpu"))
+    assert devices_of(result) == [["larger-0"], ["larger-1"], ["larger-2"]]
+
+
+def test_two_stages_each_leave_the_other_what_only_it_can_use():
+    published = [device(name, kind=name[0]) for name in ("y1", "y2", "x", "z")]
+    claims = template("xy", spec(ask(1, either(*"xy")))), template("yz", spec(ask(1, either(*"yz"))))
+    stages = o.stage("a", 2, claim="xy"), o.stage("b", 2, claim="yz")
+    assert len(verified(o.node(), o.resource_slice(devices=published), claims, o.jobset("js", *stages)).pods()) == 4
+
+
+def test_stages_that_need_one_device_too_many_are_told_so():
+    nodes = [[o.node(f"n{index}", cpu=64), o.resource_slice(f"n{index}", 8)] for index in range(40)]
+    stages = o.stage("leader", claim="gpu"), o.stage("workers", 320, claim="gpu")
+    result = verified(nodes, o.claim_template(), o.jobset("js", *stages))
+    assert [event.obstacle.cause for event in result.events(GangBlocked)] == ["devices"]
+
+
+def planted(dice):
+    """A gang, and nodes that have just the devices which one placement of it takes."""
+    racks = {rack: [f"{rack}{number}" for number in range(dice.randint(1, 2))] for rack in "ab"}
+    traits, stages = {name: [] for names in racks.values() for name in names}, []
+    for name in "pqr"[: dice.randint(1, 3)]:
+        pods, count, kinds = dice.randint(1, 3), dice.choice([1, 1, 2]), dice.sample("xyz", dice.randint(2, 3))
+        rule, level = dice.choice([None, "distinct", "match"]), dice.choice([o.RACK, o.HOST, None])
+        domain = {o.RACK: racks[dice.choice("ab")], o.HOST: [dice.choice(list(traits))], None: list(traits)}[level]
+        for _ in range(pods):
+            sides = [dice.randrange(3)] * count if rule == "match" else dice.sample(range(3), count)
+            traits[dice.choice(domain)] += [{"kind": dice.choice(kinds), "side": side} for side in sides]
+        yield template(name, spec(ask(count, either(*kinds)), **{rule: "side"} if rule else {}))
+        stages.append(o.stage(name, pods, claim=name, within=level))
+    for name, here in traits.items():
+        published = [device(f"d{index}", **each) for index, each in enumerate(dice.sample(here, len(here)))]
+        yield o.node(name, cpu=64, rack=name[0]), o.resource_slice(name, published)
+    yield o.topology(levels=(o.RACK, o.HOST)), o.jobset("js", *stages)
+
+
+@pytest.mark.parametrize("first_seed", [0, 100])
+def test_a_gang_that_has_just_enough_devices_is_placed(first_seed):
+    results = {seed: verified(planted(random.Random(seed))) for seed in range(first_seed, first_seed + 100)}
+    assert {seed: result.reason("js") for seed, result in results.items() if not result.pods()} == {}
