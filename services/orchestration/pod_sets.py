@@ -29,6 +29,7 @@ class _Likeness(NamedTuple):
     claims: tuple[PodClaim, ...]
     volumes: tuple[str, ...]
     labels: frozenset[tuple[str, str]] = frozenset()
+    own_claims: tuple[str, ...] = ()  # Each may tie its pod to other nodes.
 
 
 def bound_pod_sets(
@@ -71,7 +72,8 @@ def _shape(draft: Draft, pod: Pod, topology: TopologyRequest | None) -> ShapeId:
 def _unbound_likeness(draft: Draft, pod: Pod, selected: Iterable[str]) -> _Likeness:
     shape, labels = _shape(draft, pod, _own_topology(MAIN, pod)), pod.metadata.labels
     telling = frozenset([(key, labels[key]) for key in selected if key in labels])
-    return _Likeness(_THE_POD_ITSELF, shape, pod.spec.resource_claims, volumes_of(pod.spec), telling)
+    own_claims = tuple(pod.spec.own_claims(pod.metadata.name)) if pod.spec.volumes else ()
+    return _Likeness(_THE_POD_ITSELF, shape, pod.spec.resource_claims, volumes_of(pod.spec), telling, own_claims)
 
 
 def _rejoined(draft: Draft, like: _Likeness, pod: Pod) -> _Likeness:

@@ -29,7 +29,7 @@ def missing_replicas(
 ) -> Iterator[Pod]:
     """They take the lowest free ordinals, as a StatefulSet's must."""
     own = controller.metadata
-    names = (f"{own.name}-{ordinal}" for ordinal in count())
+    names = (f"{own.name}-{ordinal}" for ordinal in count(controller.spec.first_ordinal))
     unused = (name for name in names if not is_taken(key_of("Pod", own.namespace, name)))
     return (_pod(controller, name) for name in islice(unused, max(0, controller.spec.replicas - len(live(members)))))
 
@@ -81,4 +81,4 @@ def _pod(controller: PodController, name: str, spec: PodSpec | None = None) -> P
         owner_references=(OwnerReference(type(controller).__name__, own.name, own.uid, controller=True),),
         creation_timestamp=own.creation_timestamp,
     )
-    return Pod(metadata, controller.fault, spec or template.spec)
+    return Pod(metadata, controller.fault, spec or controller.spec.pod_spec)
