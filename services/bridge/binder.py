@@ -4,19 +4,17 @@ from functools import partial
 from uuid import uuid4
 
 from berth.services.bridge.api.client import MERGE, Api, ApiError
-from berth.services.bridge.api.resources import PODS, VOLUME_CLAIMS
+from berth.services.bridge.api.resources import PODS
 from berth.services.bridge.chores import Chore, Chores, NotYet
 from berth.services.bridge.claims import FENCE, ClaimWriter
 from berth.services.bridge.live import LivePod, Plan
 from berth.services.bridge.mirror import Mirror
+from berth.services.bridge.volumes import VolumeWriter
 from berth.shared.edge.slots import Share
 from berth.shared.events.devices import SlotDevices
 from berth.shared.kube.kueue import ResourceFlavor
 from berth.shared.kube.meta import Key
 from berth.shared.kube.nodes import Node, Taint, Toleration, untolerated
-from berth.shared.kube.policies import PersistentVolumeClaim, StorageClass
-
-SELECTED_NODE = "volume.kubernetes.io/selected-node"
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 _NOT_READY = Taint("node.kubernetes.io/not-ready", effect="NoSchedule")
@@ -25,7 +23,7 @@ _NOT_READY = Taint("node.kubernetes.io/not-ready", effect="NoSchedule")
 class Binder:
     def __init__(self, api: Api, mirror: Mirror, writes: Chores, evictions: Chores) -> None:
         self._api, self._mirror, self._writes, self._evictions = api, mirror, writes, evictions
-        self._claims = ClaimWriter(api, mirror)
+        self._claims, self._volumes = ClaimWriter(api, mirror), VolumeWriter(api, mirror)
 
     def objection(self, pod: LivePod, share: Share, name: str) -> str:
         """Why the pod can no longer go to the node that was chosen for it."""
@@ -33,8 +31,9 @@ class Binder:
         if node is None:
             return f"node {name} is gone"
         taints = (*node.spec.taints, *[_CORDON] * node.spec.unschedulable, *[_NOT_READY] * (not node.ready))
-        taint = taints and untolerated(taints, (*pod.whole.spec.tolerations, *self._flavors_tolerations(share)))
-        return f"node {name} has the taint {taint}" if taint else ""
+        if taint := taints and untolerated(taints, (*pod.whole.spec.tolerations, *self._flavors_tolerations(share))):
+            return f"node {name} has the taint {taint}"
+        return self._volumes.objection(pod, name) if pod.volume_claims else ""
 
     def bind(self, pod: LivePod, plan: Plan, devices: SlotDevices) -> None:
         self._writes.add(Chore(pod.uid, plan.share.workload, partial(self._bind, pod, plan, devices), 0))
@@ -64,8 +63,8 @@ class Binder:
 
     async def _bind_prepared(self, pod: LivePod, plan: Plan, devices: SlotDevices) -> None:
         cost = pod.cost
-        if pod.whole.spec.volumes or pod.ephemeral:
-            await self._select_node(pod, plan.node)
+        if pod.volume_claims or pod.ephemeral:
+            await self._volumes.select(pod, plan.node)
         if devices:
             await self._claims.grant(pod, devices)
         if plan.share.placement.charges:
@@ -75,23 +74,6 @@ class Binder:
         binding = {"metadata": {"name": pod.name, **pod.preconditions}, "target": {"kind": "Node", "name": plan.node}}
         await self._api.call("POST", _path(pod, "/binding"), binding)
         pod.node = plan.node
-
-    async def _select_node(self, pod: LivePod, node: str) -> None:
-        """As with kube-scheduler, the pod is bound once its volumes are."""
-        sources = (each.persistent_volume_claim for each in pod.whole.spec.volumes)
-        unbound = []
-        for name in (*(each.claim_name for each in sources if each), *pod.ephemeral):
-            claim = self._mirror.find(PersistentVolumeClaim, name, pod.namespace)
-            if claim and claim.spec.volume_name:
-                continue
-            unbound.append(name)
-            storage = claim and self._mirror.find(StorageClass, claim.spec.storage_class_name or "")
-            waits_for_us = storage and storage.volume_binding_mode == "WaitForFirstConsumer"
-            if claim and waits_for_us and SELECTED_NODE not in claim.metadata.annotations:
-                change = {"metadata": {"uid": claim.metadata.uid, "annotations": {SELECTED_NODE: node}}}
-                await self._api.call("PATCH", VOLUME_CLAIMS.path("", pod.namespace, name), change, MERGE)
-        if unbound:
-            raise NotYet(f"PersistentVolumeClaim {', '.join(unbound)} has no volume yet")
 
     async def _tolerate(self, pod: LivePod, plan: Plan) -> None:
         """A kubelet minds only NoExecute taints, so a flavor's tolerations are written only for those."""

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from berth.services.bridge.api.client import Api, ApiError
 from berth.services.bridge.api.resources import KUEUE_WORKLOADS, WATCHED
 from berth.services.bridge.api.watch import pages, served_version
-from berth.services.bridge.live import read
+from berth.services.bridge.reading import read
 from berth.shared.errors import Failure
 from berth.shared.kube import KINDS, AnyObject
 from berth.shared.kube.dra import DeviceClass, ResourceClaim, ResourceClaimSpec, ResourceClaimTemplate

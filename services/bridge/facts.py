@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from berth.services.bridge.live import LiveBatch, LiveClaim, LiveJobSet, LivePod, read
+from berth.services.bridge.live import LiveBatch, LiveClaim, LiveJobSet, LivePod
 from berth.services.bridge.mirror import Admission, Mirror
+from berth.services.bridge.reading import read
 from berth.services.bridge.record import Record, fingerprint
 from berth.services.bridge.scope import Scope
 from berth.services.bridge.worklist import Worklist

@@ -13,8 +13,7 @@ def fits(record: Record, pod: LivePod, share: Share) -> bool:
     if pod.whole.fault or _excess(record, pod, share):
         return False
     shape, spec = record.shapes[share.pod_set.shape], pod.whole.spec
-    volumes = tuple([each.persistent_volume_claim.claim_name for each in spec.volumes if each.persistent_volume_claim])
-    if (spec.resource_claims, volumes) != (share.pod_set.claims, share.pod_set.volumes):
+    if (spec.resource_claims, pod.volume_claims) != (share.pod_set.claims, share.pod_set.volumes):
         return False
     if shape.topology and shape.topology.exclusive:  # JobSet's webhook writes the Job's domain into each pod.
         return True

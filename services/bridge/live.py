@@ -3,15 +3,15 @@
 Most changes are to a status, so an object is read in full only when something else about it has changed.
 """
 
-import logging
 import time
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from msgspec import Raw, Struct, json
 from msgspec.structs import replace
 
+from berth.services.bridge.reading import Kind, read
 from berth.services.bridge.record import Run
 from berth.shared.cost import pod_requests
 from berth.shared.edge.jobs import (
@@ -27,15 +27,11 @@ from berth.shared.edge.jobs import (
 )
 from berth.shared.edge.slots import Share
 from berth.shared.kube.dra import ResourceClaimStatus
-from berth.shared.kube.meta import Key, Object, key_of
+from berth.shared.kube.meta import Key, key_of
 from berth.shared.kube.pods import Container, Pod, PodClaimStatus, PodSpec, Resources
 from berth.shared.kube.workloads import Job, JobSet, JobStatus
-from berth.shared.manifests import Fault, from_cluster
+from berth.shared.manifests import Fault
 from berth.shared.quantity import Amounts, parse
-
-log = logging.getLogger(__name__)
-
-Kind = TypeVar("Kind", bound=Object)
 
 DeviceId = tuple[str, str, str]
 """Driver, pool and device."""
@@ -43,21 +39,6 @@ DeviceId = tuple[str, str, str]
 LINGER_SECONDS = 2
 
 _NOTHING = Raw(b"")
-
-
-def read(kind: type[Kind], raw: Raw | bytes) -> Kind:
-    whole = from_cluster(kind.__name__, bytes(raw), _warn)
-    assert isinstance(whole, kind)
-    return whole
-
-
-def _warn(fault: Fault) -> None:
-    _warn_once(str(fault))
-
-
-@lru_cache(maxsize=4096)
-def _warn_once(message: str) -> None:
-    log.warning(message)
 
 
 class View(Struct, rename="camel", gc=False):
@@ -93,14 +74,8 @@ class Condition(View):
     message: str = ""
 
 
-class _Volume(View):
-    name: str = ""
-    ephemeral: dict[str, Raw] | None = None
-
-
 class _PodSpec(View):
     node_name: str = ""
-    volumes: tuple[_Volume, ...] = ()
 
 
 class _ContainerStatus(View):
@@ -133,16 +108,23 @@ class ClaimView(Headed):
 
 
 class Live:
-    __slots__ = ("deleting", "key", "name", "namespace", "stamp", "uid", "version")
+    __slots__ = ("deleting", "key", "name", "namespace", "stamp", "uid", "version", "warnings")
 
     def __init__(self, key: Key, head: Head) -> None:
         self.key, self.name, self.namespace, self.uid = key, head.name, head.namespace, head.uid
         self.version = self.stamp = 0
         self.deleting = False
+        self.warnings: tuple[Fault, ...] = ()  # They matter only if it turns out to be Berth's business.
 
     def update(self, view: Any, raw: Raw) -> None:
         self.version = int(view.metadata.resource_version)
         self.deleting = view.metadata.deletion_timestamp is not None
+
+    def _read(self, kind: type[Kind], raw: Raw | bytes) -> Kind:
+        warnings: list[Fault] = []
+        whole = read(kind, raw, warnings.append)
+        self.warnings = tuple(warnings)
+        return whole
 
     def _is_edited(self, head: Head) -> bool:
         before, self.stamp = self.stamp, head.stamp
@@ -166,7 +148,7 @@ class Plan(NamedTuple):
 class LivePod(Live):
     __slots__ = (
         *("_cost", "doubtful", "ephemeral", "node", "owner", "owner_uid", "plan"),
-        *("refusals", "state", "stray", "trouble", "was_unbound", "whole", "writing"),
+        *("refusals", "state", "stray", "trouble", "volume_claims", "was_unbound", "whole", "writing"),
     )
 
     def __init__(self, key: Key, head: Head) -> None:
@@ -185,8 +167,10 @@ class LivePod(Live):
         self.was_unbound |= not view.spec.node_name
         self.node, self.state = view.spec.node_name or self.node, view.status
         if self._is_edited(view.metadata):
-            self.whole = read(Pod, raw)
-            self.ephemeral = tuple(f"{self.name}-{each.name}" for each in view.spec.volumes if each.ephemeral)
+            self.whole = self._read(Pod, raw)
+            sources = (each.persistent_volume_claim for each in self.whole.spec.volumes)
+            self.volume_claims = tuple([each.claim_name for each in sources if each])
+            self.ephemeral = tuple(f"{self.name}-{each.name}" for each in self.whole.spec.volumes if each.ephemeral)
             owner, uid = controller_of(self.whole)
             self.owner, self.owner_uid = (owner, uid) if owner.startswith("Job/") else ("", "")
         self._cost: Amounts | None = None
@@ -286,7 +270,7 @@ class LiveJob(LiveBatch):
     def update(self, view: JobView, raw: Raw) -> None:
         super().update(view, raw)
         if self._is_edited(view.metadata):
-            self.whole = read(Job, raw)
+            self.whole = self._read(Job, raw)
             self.stages = stages_of(self.whole)
             owner, uid = controller_of(self.whole)
             self.owner, self.owner_uid = (owner, uid) if owner.startswith("JobSet/") else ("", "")
@@ -321,7 +305,7 @@ class LiveJobSet(LiveBatch):
     def update(self, view: Headed, raw: Raw) -> None:
         super().update(view, raw)
         self.raw = bytes(raw)  # With the whole templates, which the log never sees.
-        self.whole = read(JobSet, self.raw)
+        self.whole = self._read(JobSet, self.raw)
         self.stages = stages_of(self.whole)
 
 

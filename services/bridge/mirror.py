@@ -4,7 +4,6 @@ from contextlib import suppress
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from msgspec import Raw, ValidationError, json
-from msgspec.structs import replace
 
 from berth.services.bridge.api.resources import PLAIN, VOLUME_CLAIMS
 from berth.services.bridge.api.watch import Store
@@ -22,20 +21,19 @@ from berth.services.bridge.live import (
     LivePod,
     PodView,
     View,
-    read,
 )
+from berth.services.bridge.reading import Kind, read
 from berth.services.bridge.worklist import Worklist
 from berth.shared.kube import KINDS, AnyObject
 from berth.shared.kube.dra import DeviceClass
 from berth.shared.kube.kueue import ResourceFlavor
-from berth.shared.kube.meta import Key, Metadata, Object, OwnerReference, key_of
+from berth.shared.kube.meta import Key, Labels, OwnerReference, key_of
 from berth.shared.kube.nodes import Node, NodeStatus
-from berth.shared.kube.policies import PersistentVolumeClaim, StorageClass
+from berth.shared.kube.policies import PersistentVolume, PersistentVolumeClaim, StorageClass
 
 Item = TypeVar("Item", bound=Live)
-Kind = TypeVar("Kind", bound=Object)
 
-_CONSULTED = (Node, ResourceFlavor, PersistentVolumeClaim, StorageClass, DeviceClass)
+_CONSULTED = (Node, ResourceFlavor, PersistentVolume, PersistentVolumeClaim, StorageClass, DeviceClass)
 _decode_head = json.Decoder(Headed).decode
 
 
@@ -54,10 +52,8 @@ class Plain:
         whole = read(KINDS[self._kind], raw)
         key = whole.key
         self._mirror.unlogged[key] = whole
-        if isinstance(whole, Node):
-            whole = replace(whole, metadata=Metadata(), status=NodeStatus(conditions=whole.status.conditions))
         if isinstance(whole, _CONSULTED):
-            self._mirror.consulted[key] = whole
+            self._keep(key, whole, raw)
         return key
 
     def remove(self, raw: Raw) -> None:
@@ -70,9 +66,44 @@ class Plain:
                 self._drop(key)
         mirror.listed[self._kind] = keys
 
+    def _keep(self, key: Key, whole: AnyObject, raw: Raw) -> None:
+        self._mirror.consulted[key] = whole
+
     def _drop(self, key: Key) -> None:
         self._mirror.unlogged[key] = None
         self._mirror.consulted.pop(key, None)
+
+
+class Nodes(Plain):
+    def __init__(self, mirror: "Mirror") -> None:
+        super().__init__("Node", mirror)
+        self._packed_labels: dict[Key, bytes] = {}  # Only volumes ask for them.
+
+    def labels_of(self, name: str) -> Labels:
+        return json.decode(self._packed_labels.get(key_of("Node", "", name), b"{}"), type=Labels)
+
+    def _keep(self, key: Key, whole: AnyObject, raw: Raw) -> None:
+        assert isinstance(whole, Node)
+        self._packed_labels[key] = json.encode(whole.metadata.labels)
+        self._mirror.consulted[key] = Node(spec=whole.spec, status=NodeStatus(conditions=whole.status.conditions))
+
+    def _drop(self, key: Key) -> None:
+        super()._drop(key)
+        self._packed_labels.pop(key, None)
+
+
+class VolumeClaims(Plain):
+    def __init__(self, mirror: "Mirror") -> None:
+        super().__init__(VOLUME_CLAIMS.kind, mirror)
+        self.versions: dict[Key, str] = {}
+
+    def _keep(self, key: Key, whole: AnyObject, raw: Raw) -> None:
+        super()._keep(key, whole, raw)
+        self.versions[key] = _decode_head(raw).metadata.resource_version
+
+    def _drop(self, key: Key) -> None:
+        super()._drop(key)
+        self.versions.pop(key, None)
 
 
 class Table(dict[Key, Item], Generic[Item]):
@@ -252,6 +283,7 @@ class Mirror:
     def __init__(self, work: Worklist) -> None:
         self.pods, self.jobs, self.claims = Pods(work), Jobs(work), Claims(work)
         self.jobsets = Table("JobSet", LiveJobSet, Headed, work)
+        self.nodes, self.volume_claims = Nodes(self), VolumeClaims(self)
         self.admissions = Admissions(work)
         self.consulted: dict[Key, AnyObject] = {}
         self.unlogged: dict[Key, AnyObject | None] = {}  # Plain objects that may be news. None is a deletion.
@@ -259,7 +291,8 @@ class Mirror:
         self.served: dict[str, str] = {}  # By kind, the API version that the cluster has it in, or nothing.
 
     def stores(self) -> dict[str, Store]:
-        plain: dict[str, Store] = {each.kind: Plain(each.kind, self) for each in (*PLAIN, VOLUME_CLAIMS)}
+        plain: dict[str, Store] = {each.kind: Plain(each.kind, self) for each in PLAIN}
+        plain |= {"Node": self.nodes, VOLUME_CLAIMS.kind: self.volume_claims}
         batch: dict[str, Store] = {"Pod": self.pods, "Job": self.jobs, "JobSet": self.jobsets}
         return plain | batch | {"ResourceClaim": self.claims, "Workload": self.admissions}
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from berth.services.bridge.binder import Binder
 from berth.services.bridge.crew import Crew, Report
 from berth.services.bridge.feedback import Feedback
-from berth.services.bridge.live import LivePod
+from berth.services.bridge.live import LivePod, PodState
 from berth.services.bridge.mirror import Mirror
 from berth.services.bridge.record import Record, Seat
 from berth.services.bridge.worklist import Worklist
@@ -21,7 +21,10 @@ _REFUSALS = (
     "NodePorts",
     "TopologyAffinityError",
     "TaintToleration",
+    "NodeShutdown",
+    "VolumeAttachmentLimitExceeded",
 )
+_REJECTED = "Pod was rejected"  # How a kubelet's message begins, if the pod never started.
 
 
 class Occupants:
@@ -91,13 +94,18 @@ class Occupants:
             return PodsEnded(share.gang, share.pod_set.name, (), "Succeeded")
         disruption = pod and pod.condition("DisruptionTarget")
         if pod and pod.ended and not (pod.deleting or (disruption and disruption.status == "True")):
-            if pod.state.reason.startswith(_REFUSALS) and not share.pod_set.nodes:
+            if _is_refusal(pod.state) and not share.pod_set.nodes:
                 report.refusals[pod.node] = pod.state.reason
                 note = f"node {pod.node} refused it with {pod.state.reason}, so Berth avoids that node for a while"
                 self._feedback.tell(pod, "NodeRefused", note)
             return PodsEnded(share.gang, share.pod_set.name, (), "Failed", pod.state.reason)
         reason = share.dismissed or (disruption and disruption.reason) or "its pod was deleted"
         return PodsEnded(share.gang, share.pod_set.name, (), "Evicted", reason)
+
+
+def _is_refusal(state: PodState) -> bool:
+    """For a reason that lies with the node. Under disk or memory pressure, a kubelet calls that an eviction."""
+    return state.reason.startswith(_REFUSALS) or (state.reason == "Evicted" and state.message.startswith(_REJECTED))
 
 
 def _if_in(seat: Seat, pod: LivePod | None) -> LivePod | None:

@@ -12,8 +12,9 @@ from berth.services.bridge.controller import Controller, wants_pods
 from berth.services.bridge.crew import Crew, Report
 from berth.services.bridge.facts import Facts
 from berth.services.bridge.feedback import Feedback
-from berth.services.bridge.live import LiveBatch, LiveJob, LiveJobSet
+from berth.services.bridge.live import LiveBatch, LiveJob, LiveJobSet, LivePod
 from berth.services.bridge.mirror import Mirror
+from berth.services.bridge.reading import warn_once
 from berth.services.bridge.record import Record, Run
 from berth.services.bridge.scope import Scope
 from berth.services.bridge.seating import Round, Seater
@@ -23,7 +24,7 @@ from berth.shared.edge.jobs import JobId, job_id_of, progress_of
 from berth.shared.edge.slots import Share
 from berth.shared.events import Event
 from berth.shared.events.edge import JobProgressed
-from berth.shared.events.facts import ObjectDeleted
+from berth.shared.events.facts import ObjectApplied, ObjectDeleted
 from berth.shared.events.orchestration import MAIN
 from berth.shared.kube.meta import Key, key_of, split_key
 from berth.shared.shell.runner import race
@@ -78,9 +79,24 @@ class Reconciler:
             if key.startswith(_WORKLOADS):
                 self._review_safely(key, report)
         self.mirror.pods.just_gone.clear()
-        pods = self._facts.of_pods(dict.fromkeys([*(key for key in keys if key.startswith("Pod/")), *report.strays]))
+        pod_keys = dict.fromkeys([*(key for key in keys if key.startswith("Pod/")), *report.strays])
+        pods = list(self._facts.of_pods(pod_keys))
+        for fact in *batches, *pods:
+            if type(fact) is ObjectApplied:
+                self._pass_on_warnings(fact.object.key)
         claims = self._facts.of_claims([key for key in keys if key.startswith("ResourceClaim/")])
         return [*claims, *batches, *report.finish(self._record.pool), *pods]
+
+    def _pass_on_warnings(self, key: Key) -> None:
+        """To the operator, and to whoever wrote the manifest. A fault is told as the reason why it waits."""
+        live = self.mirror.pods.get(key) or self.mirror.batch(key)
+        if not (live and live.warnings) or (isinstance(live, LivePod) and not self._scope.schedules(live.whole.spec)):
+            return
+        for warning in live.warnings:
+            warn_once(warning)
+        if not (self._scope.shadow or live.whole.fault):
+            note = "; ".join(f"{each.field}: {each.message}" for each in live.warnings)
+            self._feedback.tell(live, "FieldIgnored", note)
 
     def _agenda(self) -> dict[Key, None]:
         """The worklist, with the workloads that its pods are seated in, and the pods of Jobs that are no gangs."""

@@ -27,8 +27,10 @@ def scheduler(plane):
 
 
 @pytest.fixture
-def kube(plane):
+def kube(plane, request):
     story = Story(plane.admin, f"story-{next(numbers)}-ns")
+    if "scheduler" in request.fixturenames:
+        request.getfixturevalue("scheduler").catch_up(story)
     yield story
     story.clear()
 

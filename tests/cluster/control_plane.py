@@ -7,7 +7,9 @@ import ssl
 import urllib.error
 import urllib.request
 from contextlib import ExitStack, suppress
+from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlencode
 
 from tests.support.programs import run
@@ -26,7 +28,7 @@ GROUPS = {
     "storage.k8s.io/v1": "StorageClass",
     "scheduling.k8s.io/v1": "PriorityClass",
     "resource.k8s.io/v1": "DeviceClass ResourceSlice ResourceClaim ResourceClaimTemplate",
-    "rbac.authorization.k8s.io/v1": "ClusterRoleBinding",
+    "rbac.authorization.k8s.io/v1": "ClusterRole ClusterRoleBinding",
     "apiextensions.k8s.io/v1": "CustomResourceDefinition",
     "admissionregistration.k8s.io/v1": "MutatingWebhookConfiguration",
     "flowcontrol.apiserver.k8s.io/v1": "FlowSchema PriorityLevelConfiguration",
@@ -55,6 +57,17 @@ def definition(kind):
     scope = "Namespaced" if kind in NAMESPACED else "Cluster"
     spec = {"group": group, "scope": scope, "names": {"kind": kind, "plural": plural(kind)}, "versions": [served]}
     return {"kind": "CustomResourceDefinition", "metadata": {"name": f"{plural(kind)}.{group}"}, "spec": spec}
+
+
+class Write(NamedTuple):
+    target: str  # Such as pods/binding.
+    status: int
+    arrived: datetime
+
+    @classmethod
+    def of(cls, call):
+        target = "/".join(filter(None, map(call["objectRef"].get, ("resource", "subresource"))))
+        return cls(target, call["responseStatus"]["code"], datetime.fromisoformat(call["requestReceivedTimestamp"]))
 
 
 class Refused(Exception):
@@ -216,5 +229,11 @@ class ControlPlane(ExitStack):
 
     def calls_by(self, account):
         """What the audit log has of a service account."""
-        calls = map(json.loads, self.server.audit_log.read_text().rpartition("\n")[0].splitlines())
-        return [call for call in calls if call["user"]["username"] == f"system:serviceaccount:berth-system:{account}"]
+        user = f'"username":"system:serviceaccount:berth-system:{account}"'
+        lines = self.server.audit_log.read_text().rpartition("\n")[0].splitlines()
+        return [json.loads(line) for line in lines if user in line]
+
+    def writes_in(self, namespace):
+        """Berth's, in the order in which they were answered."""
+        calls = (call for call in self.calls_by("berth") if call.get("objectRef", {}).get("namespace") == namespace)
+        return [Write.of(call) for call in calls]

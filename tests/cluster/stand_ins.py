@@ -18,7 +18,7 @@ class Kubelets(threading.Thread):
     def __init__(self, kube):
         super().__init__(daemon=True)
         self.kube = kube
-        self.refusing = set()  # Nodes that turn every pod away.
+        self.refusing = {}  # By node, the reason for which it turns every pod away.
         self.slow_to_stop = False  # Deleted pods keep running for now.
         self.done = threading.Event()
 
@@ -43,8 +43,8 @@ class Kubelets(threading.Thread):
                 self.kube.delete("Pod", pod["metadata"]["name"], gracePeriodSeconds=0)
             elif not self.slow_to_stop:
                 self.report(pod, "Failed")
-        elif phase == "Pending" and pod["spec"]["nodeName"] in self.refusing:
-            self.report(pod, "Failed", reason="OutOfcpu", message="Pod was rejected: Node didn't have enough resource")
+        elif phase == "Pending" and (reason := self.refusing.get(pod["spec"]["nodeName"])):
+            self.report(pod, "Failed", reason=reason, message="Pod was rejected: the node cannot take it")
         elif phase == "Pending":
             self.report(pod, "Running")
 

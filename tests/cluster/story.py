@@ -1,10 +1,12 @@
 """What a test does and sees in its own namespace."""
 
 import json
+from urllib.parse import urlencode
+from urllib.request import Request, urlopen
 
 from tests.cluster.control_plane import Client
 from tests.support import objects
-from tests.support.servers import Berth, berth, wait_until
+from tests.support.servers import PATIENCE_SECONDS, Berth, berth, wait_until
 
 
 def pod(name="p", **arguments):
@@ -47,20 +49,40 @@ class Scheduler(Berth):
     def ask(self, *arguments):
         return berth(*arguments, "--data", self.data)
 
-    def events(self, type, namespace=""):
-        events = map(json.loads, self.ask("log", "--type", type, "-o", "json").splitlines())
-        return [each for each in events if namespace in json.dumps(each)]
+    def read(self, call, **query):
+        """Over HTTP, which is cheap enough to poll."""
+        address, token = ((self.data / each).read_text().strip() for each in ("address", "read-token"))
+        request = Request(f"{address}/api/v1/{call}?{urlencode(query)}", headers={"Authorization": f"Bearer {token}"})
+        with urlopen(request, timeout=PATIENCE_SECONDS) as answer:
+            return json.load(answer)
 
-    def state_of(self, namespace, name):
-        rows = json.loads(self.ask("get", "workloads", "-n", namespace, "-o", "json"))["workloads"]
-        return next((row["state"] for row in rows if row["name"] == name), None)
+    def events(self, type, namespace=""):
+        return [each for each in self.read("events", types=type)["events"] if namespace in json.dumps(each)]
+
+    def reaches(self, namespace, name, state):
+        def states():
+            return [row["state"] for row in self.read("workloads", namespace=namespace, name=name)["workloads"]]
+
+        wait_until(lambda: states() == [state], f"{name} to be {state}")
+
+    def catch_up(self, kube):
+        """Each kind has a watch of its own, so a pod could overtake the objects that were made for it."""
+
+        def names(kind):
+            return set(map(name_of, kube.list(kind)))
+
+        def known(rows):
+            return {row["name"] for row in self.read(rows)[rows]}
+
+        wait_until(lambda: known("nodes") == names("Node") and known("queues") == names("ClusterQueue"), "the watches")
 
     def check(self):
-        """Its log verifies, it has failed at nothing, and it has lacked no right."""
+        """Its log verifies, it has failed at nothing, and it has lacked no right and known every field."""
         self.ask("verify")
-        assert "Traceback" not in self.output
-        assert "cannot list resource" not in self.output
-        assert 'User \\"system:serviceaccount' not in self.output
+        for sign in "Traceback", "unknown field", "cannot judge":
+            assert sign not in self.output
+        # An API server that is starting forbids any list, and Berth is not ready without the right to all of them.
+        assert not [line for line in self.output.splitlines() if "is forbidden: User" in line and "follow" not in line]
 
 
 class Story(Client):
@@ -103,10 +125,12 @@ class Story(Client):
 
         return self.until("Pod", name, message)
 
+    def events(self, name, reason):
+        return self.list("Event", fieldSelector=f"involvedObject.name={name},reason={reason}")
+
     def told(self, name, reason):
         """Waits for an Event, and returns its message."""
-        wanted = f"involvedObject.name={name},reason={reason}"
-        return wait_until(lambda: self.list("Event", fieldSelector=wanted), wanted)[0]["message"]
+        return wait_until(lambda: self.events(name, reason), f"the Event {reason} on {name}")[0]["message"]
 
     def bind(self, name, node):
         """As another scheduler would."""

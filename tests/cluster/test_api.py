@@ -66,6 +66,24 @@ async def test_list_is_read_in_pages_and_ended_watches_resume_without_another(pl
     assert sum(call["verb"] == "list" for call in plane.calls_by(account)) == 3
 
 
+async def test_bookmark_is_no_object_and_needs_no_new_list(plane, kube, monkeypatch):
+    class Heard(Api):
+        lines = b""
+
+        async def stream(self, target, silence_seconds):
+            async for lines in super().stream(target, silence_seconds):
+                yield lines
+                self.lines += lines
+
+    monkeypatch.setattr(watch, "WATCH_SECONDS", 4)  # The server sends one shortly before it ends a watch.
+    kube.create(node("a"))
+    async with Heard(plane.reader) as api, watching(api, NODES) as names:
+        await until(lambda: b'"BOOKMARK"' in api.lines)
+        kube.create(node("b"))
+        await until(lambda: names == {"a", "b"})
+    assert names.lists == 1
+
+
 async def test_watch_from_a_version_that_has_expired_lists_again(plane, kube):
     class Late(Api):
         """Its first watch starts from the beginning of time, after a flavor has gone."""
@@ -113,6 +131,21 @@ async def test_token_that_is_no_longer_accepted_is_renewed(plane, tmp_path, sour
 
         token.write_text(plane.token("reader"))
         assert json.loads(await api.call("GET", NODES.path()))["kind"] == "NodeList"
+
+
+async def test_token_is_renewed_when_it_expires_and_before_any_call_fails(plane, tmp_path):
+    def grant(account, expiry):
+        answer.write_text(json.dumps({"status": {"token": plane.token(account), "expirationTimestamp": expiry}}))
+
+    answer = tmp_path / "answer"
+    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "cat", "args": [str(answer)]}
+    grant(plane.add_reader("expired"), "2020-01-01T00:00:00Z")
+    async with Api(plane.server.kubeconfig("expiring", exec=plugin)) as api:
+        grant(plane.add_reader("renewed"), "2100-01-01T00:00:00Z")
+        await api.call("GET", NODES.path())
+
+    await until(lambda: plane.calls_by("renewed"))
+    assert not plane.calls_by("expired")
 
 
 async def test_throttled_calls_wait_and_succeed(plane):

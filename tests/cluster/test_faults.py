@@ -110,4 +110,21 @@ def test_what_changed_while_berth_was_down_is_reconciled(kube, kubelets, schedul
     scheduler.start()
 
     assert kube.node_of("whole") == "a"
-    assert [scheduler.state_of(kube.namespace, name) for name in ("ends", "goes")] == ["Completed", "Deleted"]
+    scheduler.reaches(kube.namespace, "ends", "Completed")
+    scheduler.reaches(kube.namespace, "goes", "Deleted")
+
+
+def test_binding_that_meets_a_conflict_is_made_again(plane, kube):
+    def review(_):
+        kube.patch("Pod", "p", {"metadata": {"labels": {"touched": "meanwhile"}}})
+
+    kube.create(node("a"))
+    with Webhook(plane, kube, "pods/binding", review):
+        kube.create(pod("p"))
+        assert kube.node_of("p") == "a"
+
+    def answers():
+        return [each.status for each in plane.writes_in(kube.namespace) if each.target == "pods/binding"]
+
+    wait_until(lambda: 201 in answers())
+    assert answers()[0] == 409

@@ -5,7 +5,18 @@ import pytest
 from tests.cluster.stand_ins import Webhook
 from tests.cluster.story import condition, devices_of, job, jobset, name_of, nodes_of, pod
 from tests.support import objects
-from tests.support.objects import RACK, claim_template, device_class, flavor, node, queue, resource_slice, stage
+from tests.support.objects import (
+    RACK,
+    claim_template,
+    cluster_queue,
+    container,
+    device_class,
+    flavor,
+    node,
+    queue,
+    resource_slice,
+    stage,
+)
 from tests.support.servers import wait_until
 
 pytestmark = pytest.mark.usefixtures("scheduler", "kubelets")
@@ -36,7 +47,7 @@ def test_queued_job_is_resumed_on_admission_and_suspended_when_preempted(kube, k
     kubelets.finish(*high)
     kube.running(2, "job-name=low")
     assert not kube.get("Job", "low")["status"].get("failed")
-    assert scheduler.state_of(kube.namespace, "high") == "Completed"
+    scheduler.reaches(kube.namespace, "high", "Completed")
 
 
 def test_gang_that_lacks_only_room_shows_its_pods_to_an_autoscaler(kube):
@@ -48,6 +59,20 @@ def test_gang_that_lacks_only_room_shows_its_pods_to_an_autoscaler(kube):
 
     kube.create(node("b", cpu=2, rack="r1"))
     assert nodes_of(kube.running(2)) == ["a", "b"]
+
+
+def test_job_whose_sidecars_exceed_its_quota_is_suspended_again_with_no_pod_bound(kube, plane):
+    inject = [{"op": "add", "path": "/spec/initContainers", "value": [container("proxy", restartPolicy="Always")]}]
+    kube.create(node("a"), flavor(), *queue("q", {"cpu": 4}))
+    with Webhook(plane, kube, "pods", lambda _: inject):
+        kube.create(job("train", 2, cpu=2, queue="q", spec=SUSPENDED))
+        kube.told("train", "Admitted")
+        assert "cpu" in kube.told("train", "Stopped")
+        assert is_suspended(kube.get("Job", "train"))
+        assert "pods/binding" not in [each.target for each in plane.writes_in(kube.namespace)]
+
+        kube.patch("ClusterQueue", "q", {"spec": cluster_queue("q", {"cpu": 6})["spec"]})
+        kube.running(2)
 
 
 def test_slots_are_reused_until_the_job_needs_them_no_more(kube, kubelets):
@@ -127,7 +152,7 @@ def test_jobset_with_devices_runs_from_kubectl_apply_to_completed(kube, kubelets
         "Completed",
         [1, 2],
     )
-    assert scheduler.state_of(kube.namespace, "tune") == "Completed"
+    scheduler.reaches(kube.namespace, "tune", "Completed")
     assert {each["metadata"]["ownerReferences"][0]["name"] for each in kube.list("Job")} == {"tune"}
 
 
@@ -159,12 +184,14 @@ def test_jobset_can_be_suspended_and_resumed(kube):
     kube.running(2)
 
 
-def test_later_stage_is_placed_again_when_another_scheduler_takes_its_room(kube, kubelets):
+def test_later_stage_is_placed_again_when_another_scheduler_takes_its_room(kube, kubelets, scheduler):
     stages = stage("fetch", cpu=0), stage("train", cpu=4, after={"fetch": "Complete"})
     kube.create(node("a", cpu=4), jobset("js", *stages))
     fetch = kube.running(1)
-    kube.create(node("b", cpu=4), pod("squatter", cpu=2, schedulerName="other", nodeName="a"))
-    kube.running(2)
+    kube.create(node("b", cpu=4))
+    scheduler.catch_up(kube)
+    kube.create(pod("squatter", cpu=2, schedulerName="other", nodeName="a"))
+    wait_until(lambda: scheduler.events("slots.moved", kube.namespace))
 
     kubelets.finish(*fetch)
     assert nodes_of(kube.running(1, of_stage("train"))) == ["b"]

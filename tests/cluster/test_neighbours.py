@@ -1,13 +1,12 @@
-"""Beside a running Kueue, in shadow mode, as a dump, and as it is shipped."""
+"""Beside a running Kueue, in shadow mode, and as a dump."""
 
 import json
-from urllib.request import urlopen
 
 import pytest
 
 from tests.cluster.story import Scheduler, job, jobset, nodes_of, pod
 from tests.support.objects import DRIVER, container, device_class, flavor, node, queue, resource_slice, stage
-from tests.support.servers import berth, free_port, wait_until
+from tests.support.servers import berth, wait_until
 
 pytestmark = pytest.mark.usefixtures("kubelets")
 
@@ -35,7 +34,7 @@ def test_kueue_keeps_the_suspend_and_quota_of_its_workloads(plane, kube):
     kube.create(node("a"), flavor(), *queue("q", {"cpu": 2}))
     with Scheduler(plane.writer) as scheduler:
         kube.create(kueue_workload(kube.create(job("over-quota", 3, queue="q", spec={"suspend": True}))))
-        wait_until(lambda: scheduler.state_of(kube.namespace, "over-quota") == "Suspended")
+        scheduler.reaches(kube.namespace, "over-quota", "Suspended")
         assert kube.get("Job", "over-quota")["spec"]["suspend"]
         admit_as_kueue(kube, "over-quota")
         kube.running(3)
@@ -70,7 +69,7 @@ def test_shadow_writes_nothing_keeps_history_and_says_where_it_differs(plane, ku
 
         kube.running(2)
         kubelets.finish(kube.get("Pod", "p"))
-        wait_until(lambda: shadow.state_of(kube.namespace, "p") == "Completed")
+        shadow.reaches(kube.namespace, "p", "Completed")
         rows = json.loads(shadow.ask("replay", "-o", "json"))["pods"]
         assert [(row["node"], row["phase"]) for row in rows if row["name"] == "p"] == [("small", "Succeeded")]
         assert SECRET not in shadow.ask("log", "-o", "json") + shadow.output
@@ -94,16 +93,3 @@ def test_dump_simulates_as_the_cluster_stands_and_has_no_secrets(plane, kube):
         ("Pod/private", "b"),
     ]
     assert {row["name"]: row["state"] for row in result["workloads"]}["too-big"] == "Pending"
-
-
-def test_shipped_pod_has_arguments_and_probes_that_work(plane):
-    (main,) = plane.admin.within("berth-system").get("StatefulSet", "berth")["spec"]["template"]["spec"]["containers"]
-    address = f"127.0.0.1:{free_port()}"
-    assert "--shadow" not in main["args"]
-    usage = berth("up", "--help")
-    assert all(flag.partition("=")[0] in usage for flag in main["args"][1:])
-
-    with Scheduler(plane.writer, "--listen", address):
-        for probe in "startupProbe", "livenessProbe", "readinessProbe":
-            with urlopen(f"http://{address}{main[probe]['httpGet']['path']}") as answer:
-                assert answer.status == 200

@@ -37,7 +37,14 @@ class Credentials(Struct, frozen=True):
     expires: float = math.inf  # In seconds since 1970.
 
 
-class _Cluster(Struct, rename="kebab"):
+class _Entry(Struct, rename="kebab", kw_only=True):
+    folder: str = ""  # Of its kubeconfig, where relative paths start.
+
+    def content(self, data: bytes, path: str) -> bytes:
+        return data or (Path(self.folder, path).read_bytes() if path else b"")
+
+
+class _Cluster(_Entry):
     server: str
     certificate_authority: str = ""
     certificate_authority_data: bytes = b""
@@ -53,7 +60,7 @@ class _Plugin(Struct, rename="camel"):
     env: list[dict[str, str]] | None = None
 
 
-class _User(Struct, rename="kebab"):
+class _User(_Entry):
     token: str = ""
     token_file: str = field(default="", name="tokenFile")
     client_certificate: str = ""
@@ -78,8 +85,9 @@ async def load_credentials(kubeconfig: Path | None) -> Credentials:
     """Reads everything afresh, so it is also how credentials are renewed. Raises BadCredentials."""
     try:
         if kubeconfig is None:
-            return await _credentials(*_in_cluster(), SERVICE_ACCOUNT)
-        return await _credentials(*_current_context(kubeconfig.read_bytes()), kubeconfig.absolute().parent)
+            return await _credentials(*_in_cluster())
+        paths = [Path(each).absolute() for each in str(kubeconfig).split(os.pathsep)]
+        return await _credentials(*_current_context(paths))
     except (OSError, ValueError) as error:
         raise BadCredentials(f"{kubeconfig or 'in-cluster credentials'}: {error}") from None
 
@@ -89,49 +97,54 @@ def _in_cluster() -> tuple[_Cluster, _User]:
     if not (host and port):
         raise ValueError("this is not a pod: KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT are not set")
     server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
-    return _Cluster(server, certificate_authority="ca.crt"), _User(token_file="token")
+    folder = str(SERVICE_ACCOUNT)
+    return _Cluster(server, certificate_authority="ca.crt", folder=folder), _User(token_file="token", folder=folder)
 
 
-def _current_context(text: bytes) -> tuple[_Cluster, _User]:
-    try:
-        config = msgspec.yaml.decode(text, type=dict[str, Any])
-    except msgspec.DecodeError:
-        raise ValueError("not a kubeconfig in YAML or JSON") from None  # The parser would quote it, tokens and all.
+def _current_context(paths: list[Path]) -> tuple[_Cluster, _User]:
+    """As kubectl merges the files in KUBECONFIG: those that are missing are passed over, and the first entry wins."""
+    configs = {path: _parsed(path) for path in [each for each in paths if each.exists()] or paths[:1]}
 
     def entry(section: str, name: object) -> dict[str, Any]:
-        for each in msgspec.convert(config.get(f"{section}s") or [], list[dict[str, Any]]):
-            if each.get("name") == name:
-                return msgspec.convert(each.get(section) or {}, dict[str, Any])
+        for path, config in configs.items():
+            for each in msgspec.convert(config.get(f"{section}s") or [], list[dict[str, Any]]):
+                if each.get("name") == name:
+                    return msgspec.convert(each.get(section) or {}, dict[str, Any]) | {"folder": str(path.parent)}
         raise ValueError(f"it has no {section} named {name!r}")
 
-    if not config.get("current-context"):
+    current = next(filter(None, (config.get("current-context") for config in configs.values())), None)
+    if not current:
         raise ValueError("it has no current-context")
-    context = entry("context", config["current-context"])
+    context = entry("context", current)
     user = entry("user", context["user"]) if context.get("user") else {}
     return msgspec.convert(entry("cluster", context.get("cluster")), _Cluster), msgspec.convert(user, _User)
 
 
-async def _credentials(cluster: _Cluster, user: _User, folder: Path) -> Credentials:
-    def content(data: bytes, path: str) -> bytes:
-        return data or ((folder / path).read_bytes() if path else b"")
+def _parsed(path: Path) -> dict[str, Any]:
+    try:
+        return msgspec.yaml.decode(path.read_bytes(), type=dict[str, Any] | None) or {}
+    except msgspec.DecodeError:
+        raise ValueError("not a kubeconfig in YAML or JSON") from None  # The parser would quote it, tokens and all.
 
+
+async def _credentials(cluster: _Cluster, user: _User) -> Credentials:
     if not cluster.server.startswith(("https://", "http://")):
         raise ValueError(f"the server {cluster.server!r} is not an https:// address")
     if user.auth_provider:
         raise ValueError("auth-provider is not supported: use an exec plugin")
     token, expires = user.token, math.inf
-    certificate = content(user.client_certificate_data, user.client_certificate)
-    key = content(user.client_key_data, user.client_key)
+    certificate = user.content(user.client_certificate_data, user.client_certificate)
+    key = user.content(user.client_key_data, user.client_key)
     if user.token_file:
-        token, expires = (folder / user.token_file).read_text().strip(), time.time() + TOKEN_FILE_SECONDS
+        token, expires = Path(user.folder, user.token_file).read_text().strip(), time.time() + TOKEN_FILE_SECONDS
     if user.exec:
-        grant = await _run_plugin(user.exec, cluster, folder)
+        grant = await _run_plugin(user.exec, cluster, Path(user.folder))
         token = grant.token
         certificate, key = grant.client_certificate_data.encode() or certificate, grant.client_key_data.encode() or key
         if grant.expiration_timestamp:
             expires = parse_time(grant.expiration_timestamp) / SECOND
 
-    authority = content(cluster.certificate_authority_data, cluster.certificate_authority)
+    authority = cluster.content(cluster.certificate_authority_data, cluster.certificate_authority)
     tls = _tls(authority, certificate, key, verify=not cluster.insecure_skip_tls_verify)
     headers = {"Impersonate-User": user.impersonate} if user.impersonate else {}
     if token:

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -22,6 +23,20 @@ async def test_token_file_is_found_beside_the_kubeconfig(tmp_path):
     (tmp_path / "config").write_text(kubeconfig(tokenFile="token"))
     credentials = await load_credentials(tmp_path / "config")
     assert (credentials.server, credentials.headers) == (SERVER, {"Authorization": "Bearer a-token-in-a-file"})
+
+
+async def test_files_are_merged_as_kubectl_merges_them(tmp_path):
+    (tmp_path / "team").mkdir()
+    (tmp_path / "team/token").write_text("the-team's-token")
+    (tmp_path / "team/config").write_text(kubeconfig(tokenFile="token"))
+    (tmp_path / "own").write_text(json.dumps({"clusters": [{"name": "c", "cluster": {"server": "https://own.test"}}]}))
+
+    credentials = await load_credentials(Path(f"{tmp_path}/missing:{tmp_path}/own:{tmp_path}/team/config"))
+
+    assert (credentials.server, credentials.headers) == (
+        "https://own.test",
+        {"Authorization": "Bearer the-team's-token"},
+    )
 
 
 @pytest.mark.parametrize(
