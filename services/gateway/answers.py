@@ -14,7 +14,6 @@ from berth.shared.client import api
 from berth.shared.client.api import Call, ListQuery
 from berth.shared.clock import SECOND, spell_time
 from berth.shared.errors import BadInput
-from berth.shared.kube.meta import split_key
 from berth.shared.log.reader import Reader
 
 
@@ -34,9 +33,9 @@ def _status(view: View, _: api.StatusQuery) -> api.Status:
 def _workloads(view: View, query: ListQuery) -> api.Workloads:
     selector, rows = parse_selector(query.selector), []
     for key in view.workloads:
-        kind, namespace, name = split_key(key)
+        kind, namespace, name = key.split("/", 2)
         named = query.name in ("", name, f"{kind}/{name}") and query.namespace in ("", namespace)
-        if named and selector.matches(view.labels.get(key, {})):
+        if named and (not query.selector or selector.matches(view.labels.get(key, {}))):
             rows.append(workload_row(view, key))
     return api.Workloads(view.position, rows)
 
@@ -50,9 +49,10 @@ def _pod_groups(view: View, query: ListQuery) -> Iterator[PodGroup]:
     """A pod is selected by its own labels and its workload's."""
     selector = parse_selector(query.selector)
     for key, groups in view.pods.items():
-        if query.namespace in ("", split_key(key).namespace):
-            labels = view.labels.get(key, {})
-            yield from (group for group in groups if selector.matches(labels | group.pod_set.labels))
+        if query.namespace in ("", key.split("/")[1]):
+            for group in groups:
+                if not query.selector or selector.matches(view.labels.get(key, {}) | group.pod_set.labels):
+                    yield group
 
 
 def _nodes(view: View, query: ListQuery) -> api.Nodes:

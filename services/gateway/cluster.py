@@ -57,11 +57,12 @@ def queue_rows(view: View) -> Iterator[QueueRow]:
             used[gang.queue].update(gang.held(charges))
             workloads[gang.queue, gang.slots is not None].update(gang.workloads)
     for name, queue in sorted(view.queues.items()):
+        policy = view.stop_policies.get(name, "")
         yield QueueRow(
             name=name,
             cohort=queue.cohort or None,
             strategy="StrictFIFO" if queue.strict else "BestEffortFIFO",
-            hold=queue.hold or None,
+            hold=queue.hold or (f"its stopPolicy is {policy}" if policy.startswith("Hold") else None),
             admitted=len(workloads[name, True]),
             pending=len(workloads[name, False]),
             quotas=[_quota_row(quota, used[name][quota.flavor, quota.resource]) for quota in queue.quotas],

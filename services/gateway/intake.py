@@ -1,8 +1,9 @@
 """Logs what clients submit: durably before the reply, once however often it is retried, and only if it is news."""
 
 import asyncio
+import logging
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import lru_cache, partial
 from hashlib import sha256
 
 from msgspec import Struct
@@ -15,8 +16,11 @@ from berth.shared.client.errors import MAX_FAULTS, Refused
 from berth.shared.config import Config
 from berth.shared.events.facts import ConfigChanged
 from berth.shared.kube.meta import Key
+from berth.shared.manifests import Fault
 from berth.shared.shell import Follower, Term
 from berth.shared.telemetry import span
+
+log = logging.getLogger(__name__)
 
 CONFIGURE = Route("berth.gateway.configure", Config, bool)
 
@@ -80,7 +84,15 @@ class Intake:
             plan.seq = await self._term.append(plan.events, by=submission.by, trace=trace, request=request)
             await self._follower.reach(plan.seq, self._term.log)
             self._doubtful -= wish.keys
+            for warning in wish.warnings[:MAX_FAULTS]:
+                _log_once(Fault(kind=warning.kind, field=warning.field, message=warning.message))
         return api.Receipt(plan.seq or catalog.position, plan.changes, wish.warnings[:MAX_FAULTS])
+
+
+@lru_cache(maxsize=1024)
+def _log_once(warning: Fault) -> None:
+    """A program may never look at the warnings in its receipt, so the operator is told too."""
+    log.warning("%s", warning)
 
 
 async def _read(submission: Submission) -> Wish:

@@ -50,6 +50,11 @@ class PodGroup(Struct, gc=False):
     resized: dict[int, Amounts] = {}
 
     @property
+    def is_bygone(self) -> bool:
+        """It had ended when it arrived, so its times say nothing of how long it ran."""
+        return not self.started.gang
+
+    @property
     def has_ended(self) -> bool:
         return len(self.endings) == len(self.started.ranks)
 

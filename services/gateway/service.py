@@ -1,6 +1,7 @@
 """The gateway as a service. Every replica answers over HTTP; the one that leads writes, and answers on the bus."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Mapping
 from contextlib import AsyncExitStack, suppress
 from functools import partial
@@ -25,6 +26,8 @@ from berth.shared.config import Config
 from berth.shared.events.base import Service
 from berth.shared.log.client import TIMEOUT
 from berth.shared.shell import Follower, Leader, Term, wall_clock
+
+log = logging.getLogger(__name__)
 
 FORWARD = Route("berth.gateway.submit", Submission, Message)
 """How a standby hands the leader what came to it over HTTP. Clients cannot reach it, so `by` can be trusted."""
@@ -67,10 +70,20 @@ class Gateway(Leader):
                 for call in api.CALLS.values():
                     await routes.enter_async_context(self._bus.serve(call.route, partial(self._answer, intake, call)))
                 self.serving.set()
-                await asyncio.Future()
+                await self._log_filter_warnings()
         finally:
             self._intake = None
             self.serving.clear()
+
+    async def _log_filter_warnings(self) -> None:
+        """For as long as the term lasts. Inventory, which finds them, does no I/O."""
+        told: tuple[str, ...] = ()
+        while True:
+            warnings = self.reads.view.label_filter.warnings
+            for warning in (each for each in warnings if each not in told):
+                log.warning(warning)
+            told = warnings
+            await self.follower.moved()
 
     async def _answer(self, intake: Intake, call: api.Call[Any, Any], request: Message) -> Message:
         if call.writes:

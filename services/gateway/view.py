@@ -4,13 +4,16 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
+from berth.services.gateway.bygones import Bygones
 from berth.services.gateway.records import ENDED_STATES, Ending, Gang, PodGroup, Slots, Workload, by_workload
 from berth.shared.clock import SECOND, Instant
+from berth.shared.edge.jobs import has_ended
 from berth.shared.events import Batch, Event, accounting, allocation, edge, facts, inventory, orchestration
 from berth.shared.events.allocation import Obstacle
 from berth.shared.events.base import GangId, Service, ShapeId, workload_of
 from berth.shared.flow import must_answer
 from berth.shared.kube.dra import ResourceClaim, ResourceSlice
+from berth.shared.kube.kueue import ClusterQueue
 from berth.shared.kube.meta import Key, Labels
 from berth.shared.kube.pods import Pod
 from berth.shared.kube.workloads import Job, JobSet
@@ -36,8 +39,10 @@ class View(Fold):
         self.topologies: dict[str, tuple[str, ...]] = {}
         self.label_filter = inventory.LabelsFiltered()
         self.queues: dict[str, accounting.QueueChecked] = {}
+        self.stop_policies: dict[str, str] = {}  # By ClusterQueue.
         self.slices: dict[Key, ResourceSlice] = {}
         self.claims: dict[Key, ResourceClaim] = {}
+        self._bygones = Bygones()
 
     def seconds(self, instant: Instant | None) -> float | None:
         """From the log's start."""
@@ -47,6 +52,9 @@ class View(Fold):
         if self.position == 0:
             self.start = batch.time
         super().fold(batch)
+        if self._bygones.arrived:
+            for group in self._bygones.groups(self.pods, self.position, self.time):
+                self._keep(group.workload, group)
 
     def apply(self, event: Event) -> None:
         if handler := _HANDLERS.get(type(event)):
@@ -54,14 +62,22 @@ class View(Fold):
 
     def _object_applied(self, event: facts.ObjectApplied) -> None:
         match event.object:
-            case Pod() | Job() | JobSet() as workload:
+            case Pod() as pod:
+                if has_ended(pod) and pod.spec.node_name and pod.key not in self.labels:
+                    self._bygones.arrived[pod.key] = pod
+                self._workload_applied(pod.key, pod.metadata.labels)
+            case Job() | JobSet() as workload:
+                self._bygones.note(workload)
                 self._workload_applied(workload.key, workload.metadata.labels)
             case ResourceSlice() as resource_slice:
                 self.slices[resource_slice.key] = resource_slice
             case ResourceClaim() as claim:
                 self.claims[claim.key] = claim
+            case ClusterQueue() as queue:
+                self.stop_policies[queue.metadata.name] = queue.spec.stop_policy
 
     def _object_deleted(self, event: facts.ObjectDeleted) -> None:
+        self._bygones.forget(event.key)
         known = self.slices.get(event.key) or self.claims.get(event.key)
         if known and event.uid in ("", known.metadata.uid):
             self.slices.pop(event.key, None)

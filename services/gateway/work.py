@@ -8,7 +8,7 @@ from berth.services.gateway.view import View
 from berth.shared.client.rows import Document, PodDevice, PodRow, Quantities, WorkloadRow
 from berth.shared.clock import SECOND
 from berth.shared.events.devices import SlotDevices
-from berth.shared.kube.meta import Key, split_key
+from berth.shared.kube.meta import Key
 from berth.shared.quantity import Amounts, spell
 
 _PLAIN_REASONS = {
@@ -34,8 +34,11 @@ def workload_row(view: View, key: Key) -> WorkloadRow:
         reason, cause = obstacle.message, obstacle.cause
         if cause == "rejected":
             state = "Rejected"
+    kind, namespace, name = key.split("/", 2)
     return WorkloadRow(
-        *split_key(key),
+        kind,
+        namespace,
+        name,
         state=state,
         restarts=workload.status.restarts,
         reason=(reason or _PLAIN_REASONS[state]) if state in _PLAIN_REASONS else None,
@@ -49,18 +52,21 @@ def workload_row(view: View, key: Key) -> WorkloadRow:
 
 def pod_rows(view: View, groups: Iterable[PodGroup]) -> Iterator[PodRow]:
     """In the order of starting."""
+    spelt: dict[int, Quantities] = {}  # By the identity of a price, which like pods share.
     for group in sorted(groups, key=attrgetter("position")):
-        yield from _group_rows(view, group)
+        if (price := id(group.price)) not in spelt:
+            spelt[price] = quantities(group.price.requests)
+        yield from _group_rows(view, group, spelt[price])
 
 
 def quantities(amounts: Amounts) -> Quantities:
     return {resource: spell(resource, amount) for resource, amount in amounts.items()}
 
 
-def _group_rows(view: View, group: PodGroup) -> Iterator[PodRow]:
+def _group_rows(view: View, group: PodGroup, requests: Quantities) -> Iterator[PodRow]:
     started = group.started
-    kind, namespace, name = split_key(group.workload)
-    requests, started_at = quantities(group.price.requests), view.seconds(group.started_at)
+    kind, namespace, name = group.workload.split("/", 2)
+    started_at = view.seconds(group.started_at)
     for place, (rank, pod, node) in enumerate(zip(started.ranks, started.names, started.nodes, strict=True)):
         ending = group.endings.get(rank)
         allocatable = group.allocatable.get(node, {})

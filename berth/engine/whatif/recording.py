@@ -75,7 +75,7 @@ def run_times(view: View, log_end: Instant, run_for: Duration) -> RunTimes:
     for key, groups in view.pods.items():
         exited: defaultdict[str, list[Duration]] = defaultdict(list)
         unfinished: dict[str, Duration] = {}
-        for group in groups:
+        for group in (each for each in groups if not each.is_bygone):
             if exits := [end.time - group.started_at for end in group.endings.values() if end.phase != "Evicted"]:
                 exited[group.pod_set.stage] += exits
             elif not group.has_ended and not key.startswith("Pod"):
