@@ -50,6 +50,7 @@ def simulate(
         with progress("simulating"):
             simulation.submit(objects, settings)
             simulation.run(end)
+            simulation.conclude()
     except Endless:
         _finish(simulation, record, output)
         raise

@@ -89,6 +89,12 @@ class Simulation:
                 self._demand_progress(self.batches[checked:], clock_is_bounded=until is not None)
                 checked = len(self.batches)
 
+    def conclude(self) -> None:
+        """Logs the latest reason of each gang that is left waiting."""
+        logged = {gang: obstacle for each in self.view.obstacles.values() for gang, obstacle in each.items()}
+        reasons = self.machines.allocation.current_reasons()
+        self.log(Service.ALLOCATION, [each for each in reasons if logged.get(each.gang) != each.obstacle])
+
     def _take_turn(self) -> bool:
         for machine in self.machines:
             if events := machine.step(self.now):
@@ -142,4 +148,5 @@ def simulate(objects: Sequence[AnyObject], config: Config, until: Instant | None
     simulation = Simulation()
     simulation.submit(objects, config)
     simulation.run(until)
+    simulation.conclude()
     return simulation

@@ -12,10 +12,10 @@ from berth.services.allocation.cluster.bookings import Booking
 from berth.services.allocation.cluster.gangs import Flux, Gang
 from berth.services.allocation.growth import grow, nearness
 from berth.services.allocation.ledger import Ledger
-from berth.services.allocation.order.backlog import LASTING, turn
+from berth.services.allocation.order.backlog import LASTING, Backlog, turn
 from berth.services.allocation.order.parking import Parking
 from berth.services.allocation.order.round import Round, behind
-from berth.shared.events.allocation import GangPlaced, GangReserved, Obstacle
+from berth.shared.events.allocation import GangBlocked, GangPlaced, GangReserved, Obstacle
 from berth.shared.explanation import Explanation, Remedy
 from berth.shared.kube.meta import Key, split_key
 
@@ -47,9 +47,20 @@ def explain(ledger: Ledger, gang: Gang) -> Explanation:
         assert isinstance(plan, Obstacle)
         lasting = _on_an_idle_cluster(ledger, gang, plan)
         return Explanation(lasting, lasting.cause != "search", queue, len(ahead), (), _grown(ledger, gang, blockers))
-    ending = _workloads(_rehearsed(ledger, gang, holders, blockers) or ())
-    remedy = Remedy(f"it can start when {_end(ending)}", ending) if ending else None
+    ending = _rehearsed(ledger, gang, holders, blockers)
+    remedy = Remedy(f"it can start when {', and '.join(_endings(ending))}", _workloads(ending)) if ending else None
     return Explanation(obstacle, False, queue, len(ahead), _workloads(holders), remedy)
+
+
+def restated(ledger: Ledger) -> list[GangBlocked]:
+    """What those that wait would be told if they had only just come."""
+    cluster, gangs, backlog = ledger.cluster, ledger.gangs, Backlog()
+    for line in ledger.backlog.lines():
+        for gang in line.gangs:
+            backlog.add(gang)
+    with cluster.trial():
+        events = Round(cluster, gangs, backlog, Parking(cluster, gangs, backlog)).run()
+    return [event for event in events if type(event) is GangBlocked]
 
 
 def _on_an_idle_cluster(ledger: Ledger, gang: Gang, obstacle: Obstacle) -> Obstacle:
@@ -68,14 +79,28 @@ def _on_an_idle_cluster(ledger: Ledger, gang: Gang, obstacle: Obstacle) -> Obsta
 
 
 def _grown(ledger: Ledger, gang: Gang, blockers: list[Gang]) -> Remedy | None:
-    ledger, gang, blockers = pickle.loads(pickle.dumps((ledger, gang, blockers)))
-    growth = grow(ledger.cluster, Planner(ledger.cluster, ledger.gangs, gang, None), gang.id)
-    rivals = _rehearsed(ledger, gang, [], blockers) if growth else None
-    if growth is None or rivals is None:
+    """The least that would do in time or, if it needs pods that run now, the least that would do at once."""
+    frozen = pickle.dumps((ledger, gang, blockers))
+    return _grown_in(*pickle.loads(frozen), waiting=True) or _grown_in(*pickle.loads(frozen), waiting=False)
+
+
+def _grown_in(ledger: Ledger, gang: Gang, blockers: list[Gang], *, waiting: bool) -> Remedy | None:
+    cluster = ledger.cluster
+    with cluster.trial():
+        for other in ledger.gangs.known.values() if waiting else ():
+            if other.booking and not other.request.protected:
+                cluster.release(other.booking)
+        growth = grow(cluster, Planner(cluster, ledger.gangs, gang, None), gang.id)
+    if growth is None:
         return None
-    ending = _workloads(rivals)
-    clauses = [*growth.clauses(ledger.cluster), *([_end(ending, ", which would go first,")] if ending else [])]
-    return Remedy(f"it can start if {', and '.join(clauses)}", ending, growth.quota, growth.nodes)
+    with cluster.trial():
+        planner = Planner(cluster, ledger.gangs, gang, None)
+        holders = _holders(ledger, planner, gang) if isinstance(planner.plan(), Obstacle) else []
+    ending = None if holders is None else _rehearsed(ledger, gang, holders, blockers)
+    if ending is None:
+        return None
+    clauses = [*growth.clauses(cluster), *_endings(ending)]
+    return Remedy(f"it can start if {', and '.join(clauses)}", _workloads(ending), growth.quota, growth.nodes)
 
 
 class _Start:
@@ -153,8 +178,12 @@ def _workloads(gangs: Iterable[Gang]) -> tuple[Key, ...]:
     return tuple(dict.fromkeys(keys))
 
 
-def _end(keys: tuple[Key, ...], aside: str = "") -> str:
-    return f"{_listed(keys)}{aside} {'ends' if len(keys) == 1 else 'end'}"
+def _endings(gangs: list[Gang]) -> Iterator[str]:
+    if running := _workloads(gang for gang in gangs if gang.booking):
+        yield f"{_listed(running)} {'ends' if len(running) == 1 else 'end'}"
+    if waiting := _workloads(gang for gang in gangs if not gang.booking):
+        fate = "has run or is deleted" if len(waiting) == 1 else "have run or are deleted"
+        yield f"{_listed(waiting)}, which would go first, {fate}"
 
 
 def _listed(keys: tuple[Key, ...]) -> str:

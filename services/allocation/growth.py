@@ -35,6 +35,7 @@ class Growth(NamedTuple):
     queue: str
     quota: dict[str, Amounts]  # By flavor.
     nodes: dict[str, Amounts]
+    is_divisible: bool  # Each pod fits on those nodes as they were, so more of them would do too.
 
     def clauses(self, cluster: Cluster) -> Iterator[str]:
         """Once the cluster has grown by it."""
@@ -43,7 +44,8 @@ class Growth(NamedTuple):
         for node, amounts in self.nodes.items():
             now = _facts(cluster, node).allocatable
             times = max((-(-more // had) for name, more in amounts.items() if (had := now[name] - more)), default=0)
-            yield f"node {node} gets {_spelt(amounts)}" + f" (about {times:,} more such nodes)" * (times > 1)
+            aside = f" (or about {times:,} more such nodes)" if times > 1 and self.is_divisible else ""
+            yield f"node {node} gets {_spelt(amounts)}{aside}"
 
 
 def grow(cluster: Cluster, planner: Planner, gang: GangId) -> Growth | None:
@@ -52,7 +54,10 @@ def grow(cluster: Cluster, planner: Planner, gang: GangId) -> Growth | None:
     growths = []
     for asks, usage in () if isinstance(groups, Obstacle) else islice(planner.choices(groups), MAX_CHOICES):
         if (nodes := _Extension(cluster, gang, asks).least()) is not None:
-            growths.append(Growth(account.name if account else "", _lacking_quota(account, usage), nodes))
+            grown = cluster.nodes.indexes(nodes)
+            alone = (cluster.room.copies(ask.need.footprint, grown, ask.need.optional, empty=True) for ask in asks)
+            divisible = all(map(np.all, alone))
+            growths.append(Growth(account.name if account else "", _lacking_quota(account, usage), nodes, divisible))
     growth = min(growths, key=lambda each: (len(each.nodes), len(each.quota)), default=None)
     if growth:
         _add_quota(cluster, growth)

@@ -7,7 +7,7 @@ from berth.services.allocation.cluster.gangs import Gang
 from berth.services.allocation.cluster.nodes import NOWHERE
 from berth.services.allocation.cluster.shapes import PricedShape
 from berth.services.allocation.devices import Demand
-from berth.services.allocation.explain import explain
+from berth.services.allocation.explain import explain, restated
 from berth.services.allocation.ledger import Ledger, booking_of
 from berth.services.allocation.order.barrier import Barrier
 from berth.services.allocation.order.round import Round
@@ -136,6 +136,10 @@ class Allocation(Machine):
     def explain(self, gang: GangId, now: Instant) -> Explanation:
         self._end_back_offs(now)
         return explain(self._ledger, self._ledger.gangs.known[gang])
+
+    def current_reasons(self) -> list[GangBlocked]:
+        """The log is told when the cause of a wait changes, and not each time that its figures do."""
+        return restated(self._ledger) if self._is_open else []
 
     def _apply_to(self, gang: Gang, event: Event) -> None:
         ledger, runs = self._ledger, gang.booking is not None and gang.waits_for is None

@@ -16,6 +16,8 @@ from berth.shared.kube.pods import PreferredNodes
 FIRST_BACK_OFF = 30 * SECOND
 LONGEST_BACK_OFF = 3600 * SECOND
 
+TAINTED = "has a taint that it does not tolerate"
+
 _CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 
 
@@ -70,21 +72,21 @@ class Eligibility:
         nodes = self._nodes
         yield from self.selectors(where)
         for selector in where.volumes:
-            yield "out of reach of its volumes", nodes.selected_by(selector)
+            yield "is out of reach of its volumes", nodes.selected_by(selector)
         for level in where.levels:
-            yield f"without the topology label {level}", nodes.meeting(Requirement(level, "Exists"))
-        yield "not ready", nodes.health.where(lambda health: bool(health and health[0]))
+            yield f"lacks the topology label {level}", nodes.meeting(Requirement(level, "Exists"))
+        yield "is not ready", nodes.health.where(lambda health: bool(health and health[0]))
         if untolerated([_CORDON], where.tolerations):
-            yield "cordoned", nodes.health.where(lambda health: not (health and health[1]))
-        yield "with a taint that it does not tolerate", self.tolerated(where)
+            yield "is cordoned", nodes.health.where(lambda health: not (health and health[1]))
+        yield TAINTED, self.tolerated(where)
         if self.avoided:
-            yield "avoided for now, after the kubelet refused a pod", ~nodes.only(nodes.indexes(self.avoided))
+            yield "is avoided for now, after the kubelet refused a pod", ~nodes.only(nodes.indexes(self.avoided))
 
     def selectors(self, where: Whereabouts) -> Iterator[tuple[str, Mask]]:
         for key, value in where.node_selector:
-            yield f"without the label {key}={value}", self._nodes.meeting(Requirement(key, "In", (value,)))
+            yield f"lacks the label {key}={value}", self._nodes.meeting(Requirement(key, "In", (value,)))
         if where.affinity:
-            yield "outside its node affinity", self._nodes.selected_by(where.affinity)
+            yield "is outside its node affinity", self._nodes.selected_by(where.affinity)
 
     def tolerated(self, where: Whereabouts) -> Mask:
         return self._nodes.taints.where(lambda taints: not untolerated(taints or (), where.tolerations))

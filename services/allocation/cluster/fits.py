@@ -4,7 +4,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from berth.services.allocation.arrays import Counts, Indexes, Scores
+from berth.services.allocation.arrays import Counts, Indexes, Mask, Scores
 from berth.services.allocation.cache import Cache
 from berth.services.allocation.cluster.asks import Ask
 from berth.services.allocation.cluster.nodes import Nodes
@@ -38,6 +38,7 @@ class Offers:
         self._nodes, self._devices, self._mark = nodes, devices, -1
         self.copies: Counts = np.full(len(nodes), _UNKNOWN)
         self.costs: Scores = np.zeros(len(nodes))
+        self.incompatible: Mask = np.zeros(len(nodes), np.bool_)  # Refused only for compatibility groups.
         self.troubles: dict[int, Obstacle] = {}
 
     def fill_in(self, demand: Demand, most: int, nodes: Indexes) -> bool:
@@ -52,6 +53,7 @@ class Offers:
                 return False
             offer = self._devices.offer(demand, self._nodes.names[node], most)
             self.copies[node], self.costs[node] = offer.copies, offer.cost
+            self.incompatible[node] = bool(offer.obstacle and offer.obstacle.cause == "compatibility")
             if not offer.copies and offer.obstacle and offer.obstacle.cause in ("selector", "search"):
                 self.troubles[node] = offer.obstacle
                 if offer.obstacle.cause == "search":
@@ -85,6 +87,9 @@ class Fits:
             self._refresh(fit, ask, nodes[mask[nodes]])
         return fit
 
+    def offers(self, demand: Demand, most: int) -> Offers:
+        return self._offers.fetch((demand.key, most), lambda _: Offers(self._nodes, self._devices))
+
     def _refresh(self, fit: Fit, ask: Ask, nodes: Indexes) -> None:
         fit.tick, fit.version = self._room.tick, self._packing.version
         need, device_cost = ask.need, None
@@ -102,7 +107,7 @@ class Fits:
 
     def _limit_by_devices(self, fit: Fit, demand: Demand, most: int, nodes: Indexes, copies: Counts) -> Scores:
         """Lowers `copies`, and returns the cost in devices on each node that keeps some."""
-        offers = self._offers.fetch((demand.key, most), lambda _: Offers(self._nodes, self._devices))
+        offers = self.offers(demand, most)
         roomy = nodes[copies > 0]
         if not offers.fill_in(demand, most, roomy):
             fit.version = -1

@@ -64,3 +64,8 @@ def _alphabetical(nodes: Nodes, level: str) -> Indexes:
     values = sorted(value for value in column.code_of if value is not None)
     rank_of_code[[column.code_of[value] for value in values]] = np.arange(1, len(values) + 1)
     return rank_of_code[column.codes]
+
+
+def domain_noun(level: str) -> str:
+    noun = level.rpartition("/")[2].removeprefix("topology-")
+    return "node" if noun == "hostname" else noun

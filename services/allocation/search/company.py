@@ -107,7 +107,7 @@ class Company:
         goes_first = not any(each[friends].any() for each in domains) and all(self._is(term.match) for term in terms)
         for term, domain_of in zip(terms, domains, strict=True):
             passing = domain_of != 0 if goes_first else self._near(term, friends)
-            self.tests.append((f"not in a {term.topology_key} with the pods that it must be near", passing))
+            self.tests.append((f"lacks the pods that it must be near, by {term.topology_key}", passing))
         if goes_first and self._ask.count > 1:
             self._together += domains
 
@@ -115,10 +115,10 @@ class Company:
         ask, joins_own_job = self._ask, self._ask.within is not None and not self._ask.topology.exclusive
         for term in *rules.anti_affinity, *(() if joins_own_job else rules.exclusive):
             near = self._near(term, np.flatnonzero(self._census(term.match)))
-            self.tests.append((f"in a {term.topology_key} with pods that it avoids", ~near))
+            self.tests.append((f"is near pods that it avoids, by {term.topology_key}", ~near))
         for term, nodes in self._cluster.neighbours.repelling(ask.shape.namespace, ask.pod_set.labels):
             if not (joins_own_job and term in rules.exclusive):
-                self.tests.append((f"in a {term.topology_key} with pods that avoid it", ~self._near(term, nodes)))
+                self.tests.append((f"is near pods that avoid it, by {term.topology_key}", ~self._near(term, nodes)))
         if ask.count > 1:
             self._apart = [self._domains(term.topology_key) for term in rules.anti_affinity if self._is(term.match)]
 
@@ -135,11 +135,11 @@ class Company:
         counted = totals(domain_of, nodes.astype(np.int64), 0) > 0
         counted &= counted.sum() >= (constraint.min_domains or 1)
         spread = _Spread(domain_of, pods, counted, constraint.max_skew - self._is(match))
-        self.tests.append((f"without the label {key} to spread by", domain_of != 0))
+        self.tests.append((f"lacks the label {key} to spread by", domain_of != 0))
         if self._ask.count > 1 and match.labels and self._is(match):
             self._spreads.append(spread)
         else:
-            self.tests.append((f"in a {key} that would pass its maxSkew of {constraint.max_skew}", spread.allowed()))
+            self.tests.append((f"is at its maxSkew of {constraint.max_skew}, by {key}", spread.allowed()))
 
     def _is(self, match: Match) -> bool:
         return match.covers(self._ask.shape.namespace, self._ask.pod_set.labels, self._cluster.neighbours.namespaces)

@@ -1,17 +1,23 @@
 """Says why a pod set found no place: the first of nodes, room, devices, topology and other pods that is in its way."""
 
 from collections.abc import Iterable
+from itertools import islice
 
 import numpy as np
 
 from berth.services.allocation.arrays import Counts, Mask
+from berth.services.allocation.cluster.eligibility import TAINTED
 from berth.services.allocation.cluster.room import HOST_PORT, SLOTS
+from berth.services.allocation.cluster.tree import domain_noun
 from berth.services.allocation.search.set_placer import SetPlacer
 from berth.services.allocation.search.topology import Layout
 from berth.shared.events.allocation import Obstacle
+from berth.shared.kube.nodes import untolerated
 from berth.shared.quantity import spell
+from berth.shared.wording import counted
 
 _NODES_ASKED = 16
+_PLURAL = {"is": "are", "has": "have", "lacks": "lack"}
 
 
 def misfit(placer: SetPlacer) -> Obstacle:
@@ -38,17 +44,10 @@ def misfit(placer: SetPlacer) -> Obstacle:
         return Obstacle(placer.refusal.cause, f"its pods cannot all have their devices: {placer.refusal.message}")
     assert placer.company
     if placer.arrange(placer.copies(), placer.fit.scores) is None:
-        return Obstacle("affinity", f"of the nodes that have room, {_failing(by_devices > 0, placer.company.tests)}")
+        return Obstacle(
+            "affinity", f"of the nodes that have room, {_failing(placer, by_devices > 0, placer.company.tests)}"
+        )
     return Obstacle("affinity", f"its rules of affinity and spread leave no place for all its {ask.count} pods")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
-
-
-def domain_noun(level: str) -> str:
-    noun = level.rpartition("/")[2].removeprefix("topology-")
-    return "node" if noun == "hostname" else noun
 
 
 def _no_nodes(placer: SetPlacer) -> Obstacle:
@@ -56,15 +55,21 @@ def _no_nodes(placer: SetPlacer) -> Obstacle:
     if not present.any():
         return Obstacle("nodes", "the cluster has no nodes")
     tests = placer.cluster.eligibility.tests(placer.ask.need.where)
-    return Obstacle("nodes", f"it may use no node: {_failing(present, tests)}")
+    return Obstacle("nodes", f"it may use no node: {_failing(placer, present, tests)}")
 
 
-def _failing(nodes: Mask, tests: Iterable[tuple[str, Mask]]) -> str:
+def _failing(placer: SetPlacer, nodes: Mask, tests: Iterable[tuple[str, Mask]]) -> str:
     """Each node is counted under the first test that it fails."""
     parts = []
     for fault, passing in tests:
-        if failed := int(np.count_nonzero(nodes & ~passing)):
-            parts.append(f"{failed:,} {'is' if failed == 1 else 'are'} {fault}")
+        if len(failed := np.flatnonzero(nodes & ~passing)):
+            first, (verb, rest) = placer.cluster.nodes.facts[failed[0]], fault.split(" ", 1)
+            assert first
+            if fault is TAINTED:
+                rest += f" ({untolerated(first.taints, placer.ask.need.where.tolerations)})"
+            parts.append(
+                f"{first.node} {verb} {rest}" if len(failed) == 1 else f"{len(failed):,} nodes {_PLURAL[verb]} {rest}"
+            )
         nodes = nodes & passing
     return ", ".join(parts)
 
@@ -134,15 +139,17 @@ def _no_devices(placer: SetPlacer, by_room: Counts, by_devices: Counts) -> Obsta
     assert ask.demand
     if placer.fit.troubles:
         return placer.fit.troubles[min(placer.fit.troubles)]
-    bare = np.flatnonzero((by_room > 0) & (by_devices == 0)).tolist()
-    offers = ((node, placer.cluster.devices.offer(ask.demand, names[node], ask.count).obstacle) for node in bare)
-    incompatible = next((node for node, why in offers if why and why.cause == "compatibility"), None)
+    cluster, bare = placer.cluster, np.flatnonzero((by_room > 0) & (by_devices == 0))
+    offers = cluster.fits.offers(ask.demand, ask.count)
+    offers.fill_in(ask.demand, ask.count, bare)
+    incompatible = next(iter(bare[offers.incompatible[bare]].tolist()), None)
     if by_devices.any() and incompatible is None:
         if placer.layout:
             return Obstacle("devices", f"with their devices, it {_in_domains(placer, placer.layout, by_devices)}")
         return Obstacle("devices", f"there are devices for {int(by_devices.sum()):,} of its {ask.count:,} pods")
     if incompatible is None:
-        contested = (node for node in bare[:_NODES_ASKED] if placer.cluster.devices.holders(ask.demand, names[node]))
-        incompatible = next(contested, bare[0])
-    refusal = placer.cluster.devices.refusal(ask.demand, names[incompatible])
+        equipped = iter(bare.tolist())
+        asked = list(islice(equipped, _NODES_ASKED)) or [int(bare[0])]
+        incompatible = next((node for node in asked if cluster.devices.holders(ask.demand, names[node])), asked[0])
+    refusal = cluster.devices.refusal(ask.demand, names[incompatible])
     return Obstacle(refusal.cause, f"on {names[incompatible]}, {refusal.message}")

@@ -57,7 +57,7 @@ def test_a_pod_that_may_use_no_node_is_told_what_is_wrong_with_each():
         not_ready(node("down", labels=pool)),
         pod(nodeSelector=pool),
     )
-    for part in "1 is without the label pool=a", "1 is not ready", "1 is cordoned", "1 is with a taint":
+    for part in "lacks the label pool=a", "is not ready", "is cordoned", "has a taint that it does not tolerate (":
         assert part in result.reason("p")
 
 
@@ -163,3 +163,8 @@ def test_a_new_nodes_daemon_comes_before_the_work_that_waits_however_the_service
     spec = {"selector": {"matchLabels": labels}, "template": template(labels=labels, restartPolicy="Always")}
     result = run_laggy(seed, manifest("apps/v1", "DaemonSet", "agent", spec=spec), pod(cpu=8), at("1h", node()))
     assert result.states == {"p": "Pending", "agent-n1": "Running"}
+
+
+def test_what_is_left_waiting_ends_with_the_figures_of_the_end():
+    result = run(node(gpus=8), job("holder", gpus=6), at("1s", job("many", 9, gpus=1)))
+    assert result.reason("many").endswith("can take 8")
