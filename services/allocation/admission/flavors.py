@@ -152,7 +152,10 @@ def _countable(cluster: Cluster, shape: PricedShape, demand: Demand | None, queu
         if not key.startswith(settings.exclude_resource_prefixes)
     }
     for mapping in settings.device_class_mappings if demand else ():
-        if devices := sum(demand.by_class.get(name, 0) for name in mapping.device_class_names if demand):
+        assert demand
+        classes = mapping.device_class_names
+        devices = sum(amounts.pop(resource, 0) for resource, name in demand.stand_ins.items() if name in classes)
+        if devices := devices + sum(demand.by_class.get(name, 0) for name in classes):
             amounts[mapping.name] = amounts.get(mapping.name, 0) + devices
     return amounts | {SLOTS: 1} if any(SLOTS in group.resources for group in queue.groups) else amounts
 

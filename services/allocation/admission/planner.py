@@ -86,7 +86,8 @@ class Planner:
         groups = options(self._cluster, gang, self.queue)
         joined = self._gangs.known.get(gang.request.joins) if gang.request.joins else None
         if joined and joined.booking and not isinstance(groups, Obstacle):
-            return [[[self._tied(ask, joined.booking.slots) for ask in option] for option in group] for group in groups]
+            held = joined.booking.slots
+            return [[[self._tied(ask, held) for ask in option] for option in _as_held(group, held)] for group in groups]
         return groups
 
     def choices(self, groups: list[list[Option]]) -> Iterator[tuple[list[Ask], Usage]]:
@@ -180,6 +181,17 @@ class Planner:
 
 
 _NO_RULES = FlavorFungibility()
+
+
+def _as_held(group: list[Option], held: Sequence[Slots]) -> list[Option]:
+    """More pods of a pod set take the flavors that it has, for as long as the queue offers those."""
+    flavors = {(each.pod_set.stage, each.shape.id): {charge.flavor for charge in each.charges} for each in held}
+
+    def agrees(ask: Ask) -> bool:
+        own = {charge.flavor for charge in ask.charges}
+        return flavors.get((ask.pod_set.stage, ask.shape.id), own) == own
+
+    return [option for option in group if all(map(agrees, option))] or group
 
 
 def _short_of(account: Account, stake: Stake, amount: int) -> Obstacle:

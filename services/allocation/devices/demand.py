@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from berth.shared.events.devices import ClaimGrant
 from berth.shared.kube.dra import DeviceClaim, DeviceClassSpec, ExactRequest
@@ -46,6 +47,10 @@ class Want(Struct, frozen=True, dict=True):
     def asks(self) -> Iterator[Ask]:
         return (ask for alternatives in self.requests for ask in alternatives)
 
+    @property
+    def first_choice(self) -> "Want":
+        return Want(f"{self.key}/first", self.spec, tuple(alternatives[:1] for alternatives in self.requests))
+
     @cached_property
     def most_by_class(self) -> Counter[str]:
         total: Counter[str] = Counter()
@@ -76,7 +81,7 @@ class Source(NamedTuple):
     pods: tuple[str, ...]
 
 
-class Demand(Struct, frozen=True):
+class Demand(Struct, frozen=True, dict=True):
     key: str  # Equal for demands that get the same offers, whatever their claims are called.
     shared: bool  # It names a claim that is not yet allocated, so all of its pods should try one node.
     extended: frozenset[str]  # The extended resources that devices can stand in for.
@@ -90,6 +95,19 @@ class Demand(Struct, frozen=True):
     def is_private(self) -> bool:
         """Each pod has claims of its own, so several pods ask for just what one would with all of their claims."""
         return not (self.shared or self.allocated)
+
+    @property
+    def stand_ins(self) -> dict[str, str]:
+        """By extended resource, the class whose devices can stand in for it."""
+        return {each.names[0]: next(iter(each.want.most_by_class)) for each in self.entries if each.is_extended}
+
+    @cached_property
+    def first_choice(self) -> "Demand | None":
+        """The same with only the first subrequest of each request, if any has more."""
+        if all(len(alternatives) == 1 for each in self.entries for alternatives in each.want.requests):
+            return None
+        entries = tuple(each._replace(want=each.want.first_choice) for each in self.entries)
+        return replace(self, key=f"{self.key}/first", entries=entries)
 
     @property
     def takes_devices(self) -> bool:

@@ -11,15 +11,19 @@ from berth.services.allocation.arrays import Counts, Mask
 from berth.services.allocation.cluster.asks import Ask
 from berth.services.allocation.cluster.bookings import Booking, Slots, overlap
 from berth.services.allocation.cluster.state import Cluster
+from berth.services.allocation.cluster.tree import domain_noun
+from berth.services.allocation.search.anchors import anchors, looked_up_again
 from berth.services.allocation.search.equipment import Equipment
 from berth.services.allocation.search.exact import OutOfSteps, Sharing
-from berth.services.allocation.search.misfit import domain_noun, misfit
+from berth.services.allocation.search.misfit import misfit
 from berth.services.allocation.search.set_placer import SetPlacer
+from berth.services.allocation.search.ties import preferred_domains
 from berth.shared.events.allocation import Obstacle
 from berth.shared.events.base import GangId
 
 MAX_ORDERS = 24
 MAX_DOMAINS = 16
+MAX_ANCHORS = 16
 
 NO_PLACE = Obstacle("room", "")
 
@@ -36,8 +40,27 @@ class Placer:
 
     def place(self, asks: Sequence[Ask]) -> Found:
         """The slots are in the order of the asks."""
-        if len(asks) == 1:
-            return self._set(asks[0], None)
+        found = self._set(asks[0], None) if len(asks) == 1 else self._sets(asks)
+        if isinstance(found, Obstacle) and any(ask.demand and ask.demand.shared for ask in asks):
+            return self._anchored(asks) or found
+        return found
+
+    def _anchored(self, asks: Sequence[Ask]) -> Found | None:
+        """Allocates the claims that its pods share first, and then places it around them."""
+        self._quiet, devices = True, self._cluster.devices
+        for tried, grants in enumerate(anchors(self._cluster, asks)):
+            if tried == MAX_ANCHORS:
+                return Obstacle("search", f"only {MAX_ANCHORS} places were tried for the claims that its pods share")
+            devices.hold(self._gang, grants)
+            try:
+                found = self._sets([looked_up_again(self._cluster, ask) for ask in asks])
+            finally:
+                devices.release(self._gang, grants)
+            if not isinstance(found, Obstacle):
+                return found
+        return None
+
+    def _sets(self, asks: Sequence[Ask]) -> Found:
         self._serial = any(ask.pod_set.after for ask in asks)
         found = self._in_order(self._groups(asks), [])
         if isinstance(found, Obstacle):
@@ -49,7 +72,11 @@ class Placer:
         with self._cluster.trial():
             self._cluster.hold(Booking(self._gang, [each for each in placed if overlap(each.pod_set, ask.pod_set)]))
             earlier = [each.nodes for each in placed if not overlap(each.pod_set, ask.pod_set)]
-            return self._set(ask, self._cluster.nodes.only(np.concatenate(earlier)) if earlier else None)
+            familiar = self._cluster.nodes.only(np.concatenate(earlier)) if earlier else None
+            for domain in preferred_domains(self._cluster, ask, placed):
+                if slots := SetPlacer(self._cluster, self._gang, replace(ask, within=domain)).place(familiar):
+                    return [slots]
+            return self._set(ask, familiar)
 
     def _set(self, ask: Ask, familiar: Mask | None) -> Found:
         placer = SetPlacer(self._cluster, self._gang, ask)

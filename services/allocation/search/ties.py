@@ -1,6 +1,6 @@
 """Ties new slots to the domains that a gang's other slots have settled."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 
@@ -35,6 +35,19 @@ def tied(cluster: Cluster, ask: Ask, ranks: Sequence[int], others: Sequence[Slot
         return ask
     request = structs.replace(request, **dict.fromkeys(settled, ""))
     return replace(ask, topology=request, within=reduce(np.logical_and, settled.values()))
+
+
+def preferred_domains(cluster: Cluster, ask: Ask, others: Sequence[Slots]) -> Iterator[Mask]:
+    """Those that the rest of its pod set is in, from the level that it prefers up to the widest."""
+    levels, preferred = ask.need.where.levels, ask.topology.preferred
+    kin = _nodes((each, None) for each in others if each.pod_set is ask.pod_set)
+    if preferred not in levels or not len(kin):
+        return
+    tree = cluster.tree(levels)
+    places = tree.place[kin]
+    for depth in range(levels.index(preferred), -1, -1):
+        used = np.isin(tree.domains_of(depth, tree.place), tree.domains_of(depth, places[places >= 0]))
+        yield used if ask.within is None else used & ask.within
 
 
 def job_of(ask: Ask, rank: int) -> int:

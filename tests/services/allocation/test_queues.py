@@ -156,3 +156,18 @@ def test_a_deep_backlog_costs_each_workload_few_events():
         )
 
     assert events_each(cpu=2) < 2 * events_each(cpu=200)
+
+
+def test_an_extended_resource_counts_against_the_quota_that_its_class_is_mapped_to():
+    mapped = Config(ResourceSettings(device_class_mappings=(DeviceClassMapping("gpus", ("gpu",)),)))
+    cluster = node(), k.device_class(extendedResourceName=k.GPU), k.resource_slice(devices=4), k.claim_template()
+    work = job("claims", 2, claim="gpu", queue="q"), job("requests", gpus=1, queue="q")
+    result = run(cluster, flavor(), queue("q", {"cpu": 8, "gpus": 2}), work, config=mapped)
+    assert (result.started_at("claims"), result.started_at("requests")) == (0, 60)
+
+
+def test_a_job_that_grows_stays_in_its_flavor():
+    nodes = node("a", cpu=2, labels={"model": "a"}), node("b", labels={"model": "b"})
+    flavors = [flavor(model, nodeLabels={"model": model}) for model in "ab"]
+    growing = job("j", 2, queue="q", spec={"completions": 4}), at("5s", job("j", 4, queue="q"))
+    assert run(nodes, flavors, queue(flavors="ab"), growing).nodes("j") == ["a"] * 4

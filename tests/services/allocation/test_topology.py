@@ -8,7 +8,7 @@ import pytest
 
 from berth.engine.verify import verify
 from berth.shared.events.allocation import GangEvicted
-from tests.support.objects import BLOCK, HOST, RACK, deleted_at, flavor, job, jobset, node, queue, stage, topology
+from tests.support.objects import BLOCK, HOST, RACK, at, deleted_at, flavor, job, jobset, node, queue, stage, topology
 from tests.support.run import run
 
 PREFIX = "kueue.x-k8s.io/podset-"
@@ -113,3 +113,10 @@ def test_several_pod_sets_are_placed_whenever_brute_force_can(seed):
     result = run(topology(levels=(RACK, HOST)), nodes, jobset("js", *stages))
     assert bool(result.pods()) == any(map(fits, product(*(ways(count, level) for count, _, level in sets))))
     assert verify(result.batches).violations == []
+
+
+def test_a_lost_nodes_pods_go_back_to_the_preferred_rack_though_another_is_tighter():
+    _, lost, kept, *later = cluster(Xa=[2, 2, 4], Xb=[2])
+    nodes = deleted_at("10s", lost), kept, [at("5s", each) for each in later]
+    result = run(topology(), nodes, job("j", 4, gpus=1, annotations=asking(preferred_topology=RACK)))
+    assert Counter(result.nodes("j", startedAt=10)) == {"xa2": 2}

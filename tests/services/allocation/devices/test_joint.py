@@ -77,3 +77,31 @@ def planted(dice):
 def test_a_gang_that_has_just_enough_devices_is_placed(first_seed):
     results = {seed: verified(planted(random.Random(seed))) for seed in range(first_seed, first_seed + 100)}
     assert {seed: result.reason("js") for seed, result in results.items() if not result.pods()} == {}
+
+
+NAMED = {"resourceClaims": [{"name": "gpu", "resourceClaimName": "shared"}]}
+
+
+def test_stages_that_name_one_claim_go_to_the_node_that_has_room_for_both():
+    nodes = [[o.node(name, cpu=cpu), o.resource_slice(name, 1)] for name, cpu in {"a": 2, "b": 2, "c": 3}.items()]
+    stages = o.stage("head", cpu=1, **NAMED), o.stage("worker", cpu=2, **NAMED)
+    assert verified(nodes, o.resource_claim(), o.jobset("js", *stages)).nodes("js") == ["c", "c"]
+
+
+@pytest.mark.parametrize(("pods", "racks"), [(3, {"b"}), (4, set())])
+def test_a_claim_on_a_rack_s_device_is_allocated_in_a_rack_that_has_room_for_all(pods, racks):
+    def pool(rack):
+        term = {"matchExpressions": [{"key": o.RACK, "operator": "In", "values": [rack]}]}
+        return o.resource_slice(rack, 1, nodeName=None, nodeSelector={"nodeSelectorTerms": [term]})
+
+    nodes = [o.node(name, cpu=1, rack=name[0]) for name in ("a0", "a1", "b0", "b1", "b2")]
+    result = verified(nodes, pool("a"), pool("b"), o.resource_claim(), o.job("j", pods, **NAMED))
+    assert {node[0] for node in result.nodes("j")} == racks
+
+
+def test_a_gang_spreads_to_the_nodes_that_serve_its_first_subrequest():
+    nodes = [
+        [o.node(name), o.resource_slice(name, [device("big", big=True), device("small", big=False)])] for name in "ab"
+    ]
+    fallback = template("fallback", spec([ask(1, where("big", True)), ask(1)]))
+    assert devices_of(verified(nodes, fallback, o.job("j", 2, claim="fallback"))) == [["big"], ["big"]]
