@@ -3,15 +3,19 @@
 import os
 import re
 import sys
+from codecs import BOM_UTF8, iterdecode
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from json import detect_encoding
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import DecodeError, Raw, Struct, ValidationError, json
 
 from berth.shared.manifests.faults import Steps, Unreadable
+from berth.shared.manifests.kinds import stated_by_list
 from berth.shared.manifests.limits import MAX_FILE_BYTES, TOO_DEEP
+from berth.shared.manifests.versions import Document
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _TOO_LARGE = f"larger than the limit of {MAX_FILE_BYTES >> 20} MiB: split it into several files"
@@ -27,8 +31,12 @@ def files_in(path: str) -> list[str]:
     return sorted(str(file) for file in found if not any(part[0] == "." for part in file.relative_to(folder).parts))
 
 
-def read_bytes(path: str) -> bytes:
+def read_file(path: str) -> "JsonFile | YamlFile":
     """Raises Unreadable."""
+    return _parse(_as_utf8(_read_bytes(path)))
+
+
+def _read_bytes(path: str) -> bytes:
     try:
         if path == "-":
             data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
@@ -42,6 +50,17 @@ def read_bytes(path: str) -> bytes:
     if len(data) > MAX_FILE_BYTES:
         raise Unreadable(_TOO_LARGE)
     return data
+
+
+def _as_utf8(data: bytes) -> bytes:
+    """Without the byte order marks, of which files that were joined have several."""
+    if (encoding := detect_encoding(data)).startswith("utf-8"):
+        return data.replace(BOM_UTF8, b"")
+    pieces = (data[start : start + 2**20] for start in range(0, len(data), 2**20))  # Whole, the text may take 2 GiB.
+    try:
+        return b"".join(map(str.encode, iterdecode(pieces, encoding))).replace(BOM_UTF8, b"")
+    except UnicodeDecodeError as error:
+        raise Unreadable(f"not UTF-8 or UTF-16 text: {error.reason}") from None
 
 
 class YamlFile:
@@ -61,17 +80,20 @@ class YamlFile:
 
 
 class _List(Struct, rename="camel", forbid_unknown_fields=True):
-    kind: Literal["List"]
+    kind: str
     items: list[Raw]
     api_version: Any = None
     metadata: Any = None
 
 
-def _items_of(value: Raw) -> list[Raw]:
+def _items_of(value: Raw) -> list[tuple[Raw, Document]]:
+    """Each with what its list states for all."""
     try:
-        return json.decode(value, type=_List).items
+        whole = json.decode(value, type=_List)
     except ValidationError:
-        return [value]
+        return [(value, {})]
+    stated = stated_by_list(whole.kind, whole.api_version)
+    return [(value, {})] if stated is None else [(item, stated) for item in whole.items]
 
 
 class JsonFile:
@@ -82,14 +104,14 @@ class JsonFile:
         self._items = [item for value in json.Decoder(Raw).decode_lines(data) for item in _items_of(value)]
 
     def documents(self) -> Iterator[Any]:
-        for number, item in enumerate(self._items):
+        for number, (item, stated) in enumerate(self._items):
             try:
                 document = json.decode(item)
             except (DecodeError, UnicodeDecodeError) as error:
                 raise Unreadable(f"not valid JSON: {error}", self.lines([(number,)])[number,]) from None
             except RecursionError:
                 raise Unreadable(TOO_DEEP) from None
-            yield document
+            yield stated | document if stated and isinstance(document, dict) else document
 
     def lines(self, fields: Collection[Steps]) -> dict[Steps, int]:
         by_item = defaultdict(list)
@@ -97,7 +119,7 @@ class JsonFile:
             by_item[int(item)].append((0, *steps))
         lines: dict[Steps, int] = {}
         start = end = lines_before = 0
-        for number, text in enumerate(map(bytes, self._items[: max(by_item) + 1])):
+        for number, text in enumerate(bytes(item) for item, _ in self._items[: max(by_item) + 1]):
             found = self._data.find(text, end)
             lines_before += self._data.count(b"\n", start, found)
             start, end = found, found + len(text)
@@ -107,8 +129,8 @@ class JsonFile:
         return lines
 
 
-def parse(data: bytes) -> JsonFile | YamlFile:
-    """JSON is also YAML, and is only told apart because it can be read ten times as fast. Raises Unreadable."""
+def _parse(data: bytes) -> JsonFile | YamlFile:
+    """JSON is also YAML, and is only told apart because it can be read ten times as fast."""
     try:
         return JsonFile(data)
     except DecodeError as error:

@@ -1,8 +1,8 @@
-"""Why a document is not read: it is of another kind, or its kind or version is wrong."""
+"""Documents that are no object of a known kind: lists, other kinds, and those whose kind or version is wrong."""
 
 from functools import lru_cache
 
-from berth.shared.manifests.schema.rules import Finding, Weight, either, quoted, suggestion
+from berth.shared.manifests.schema.rules import Document, Finding, Weight, either, quoted, suggestion
 from berth.shared.manifests.versions import VERSIONS
 
 _OPERATORS = "Berth schedules only the pods that its operator makes, which can join as a pod group"
@@ -29,6 +29,14 @@ def _group(version: str) -> str:
 
 
 _GROUPS = {_group(versions[0]) for versions in VERSIONS.values()}
+
+
+def stated_by_list(kind: str, version: object) -> Document | None:
+    """What the items of a list need not say themselves, as those of a PodList do not. None if this is no list."""
+    if kind == "List":
+        return {}
+    of_items = kind.removesuffix("List")
+    return {"kind": of_items, "apiVersion": version} if of_items != kind and of_items in VERSIONS else None
 
 
 @lru_cache(maxsize=1024)

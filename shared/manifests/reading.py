@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from berth.shared.kube import KINDS, AnyObject
 from berth.shared.manifests.faults import Fault, Steps, Unreadable, spell_field
-from berth.shared.manifests.files import JsonFile, YamlFile, files_in, parse, read_bytes
-from berth.shared.manifests.kinds import why_not_read
+from berth.shared.manifests.files import JsonFile, YamlFile, files_in, read_file
+from berth.shared.manifests.kinds import stated_by_list, why_not_read
 from berth.shared.manifests.limits import TOO_DEEP
 from berth.shared.manifests.names import NameMaker
 from berth.shared.manifests.objects import is_stored, read_object
@@ -17,6 +17,7 @@ from berth.shared.manifests.schema.rules import Document, Finding, Weight, sugge
 from berth.shared.manifests.versions import VERSIONS
 
 _LIST_FIELDS = ("apiVersion", "kind", "metadata", "items")
+_NO_OBJECT = Finding((), "not a Kubernetes object, which is a map with an apiVersion and a kind")
 
 
 class Reading(Struct):
@@ -25,14 +26,17 @@ class Reading(Struct):
     warnings: list[Fault] = []
 
 
-def load(paths: Sequence[str], *, salt: str = "") -> Reading:
-    """Reads files, folders and `-`. Another `salt` gives other names for `generateName`."""
+def load(paths: Sequence[str], *, salt: str = "", namespace: str = "") -> Reading:
+    """Reads files, folders and `-`. Another `salt` gives other names for `generateName`.
+
+    As with kubectl's `-n`, a `namespace` is that of the objects that name none, and the others must agree with it.
+    """
     reading, names = Reading(), NameMaker(salt)
     for path in paths:
         if not (files := files_in(path)):
             reading.errors.append(Fault(file=path, message="the folder has no .yaml, .yml or .json file"))
         for file in files:
-            _FileReader(file, reading, names).load()
+            _FileReader(file, reading, names, namespace).load()
     return reading
 
 
@@ -69,8 +73,8 @@ class _Note(NamedTuple):
 class _FileReader:
     """Lines take a second pass over the file, so they are looked up at the end, and only for faults."""
 
-    def __init__(self, file: str, reading: Reading, names: NameMaker) -> None:
-        self._file, self._reading, self._names = file, reading, names
+    def __init__(self, file: str, reading: Reading, names: NameMaker, namespace: str = "") -> None:
+        self._file, self._reading, self._names, self._namespace = file, reading, names, namespace
         self._is_empty = True
         self._errors: list[_Note] = []
         self._warnings: dict[tuple[str, Finding], _Note] = {}  # A dump may repeat one for thousands of objects.
@@ -79,7 +83,7 @@ class _FileReader:
     def load(self) -> None:
         parsed = None
         try:
-            parsed = parse(read_bytes(self._file))
+            parsed = read_file(self._file)
             self.read(parsed.documents())
         except Unreadable as error:
             self.finish(parsed)
@@ -112,34 +116,39 @@ class _FileReader:
         if document is None:
             return
         if not isinstance(document, dict):
-            self._error(
-                document, at, Finding((), "not a Kubernetes object, which is a map with an apiVersion and a kind")
-            )
+            self._error(document, at, _NO_OBJECT)
             return
         kind, version = _text(document, "kind"), _text(document, "apiVersion")
         if version in VERSIONS.get(kind, ()):
-            whole, errors, warnings = read_object(kind, document, self._names, stored=is_stored(document))
-            if whole is not None:
-                self._reading.objects.append(whole)
-            for finding in errors:
-                self._error(document, at, finding)
-            for finding in warnings:
-                self._warn(document, at, finding)
-        elif kind == "List" or (kind.endswith("List") and kind.removesuffix("List") in KINDS):
-            self._list(document, at)
+            self._object(kind, document, at)
+        elif (stated := stated_by_list(kind, document.get("apiVersion"))) is not None:
+            self._list(document, at, stated)
         elif document:
             self._skip(document, at, why_not_read(kind, version))
 
-    def _list(self, document: Document, at: Steps) -> None:
-        items, kind = document.get("items") or (), document["kind"].removesuffix("List")
+    def _object(self, kind: str, document: Document, at: Steps) -> None:
+        if self._namespace and KINDS[kind].namespaced and isinstance(metadata := document.get("metadata"), dict):
+            if not metadata.get("namespace"):
+                document = document | {"metadata": metadata | {"namespace": self._namespace}}
+            elif metadata["namespace"] != self._namespace:
+                self._error(document, at, Finding(("metadata", "namespace"), f"differs from -n {self._namespace}"))
+        whole, errors, warnings = read_object(kind, document, self._names, stored=is_stored(document))
+        if whole is not None:
+            self._reading.objects.append(whole)
+        for finding in errors:
+            self._error(document, at, finding)
+        for finding in warnings:
+            self._warn(document, at, finding)
+
+    def _list(self, document: Document, at: Steps, stated: Document) -> None:
+        items = document.get("items") or ()
         for key in sorted(document.keys() - set(_LIST_FIELDS)):
             self._error(document, at, Finding((key,), f"unknown field{suggestion(key, _LIST_FIELDS)}"))
         if not isinstance(items, list | tuple):
             self._error(document, at, Finding(("items",), "must be a list"))
             return
-        stated = {"kind": kind, "apiVersion": document.get("apiVersion")}  # Once, for all the items of a PodList.
         for index, item in enumerate(items):
-            self._document(stated | item if kind and isinstance(item, dict) else item, (*at, "items", index))
+            self._document(stated | item if stated and isinstance(item, dict) else item, (*at, "items", index))
 
     def _skip(self, document: Document, at: Steps, why: Finding) -> None:
         if why.weight is Weight.WARNING:

@@ -7,7 +7,7 @@ from msgspec import convert
 
 from berth.shared.config import Config
 from berth.shared.manifests.faults import Fault, InvalidInput, Unreadable, spell_field
-from berth.shared.manifests.files import parse, read_bytes
+from berth.shared.manifests.files import read_file
 from berth.shared.manifests.schema.kueue import NO_FAIR_SHARING
 from berth.shared.manifests.schema.rules import (
     Document,
@@ -79,7 +79,7 @@ def load_config(path: str | PathLike[str] | None, warn: Callable[[Fault], None] 
         return Config()
     file = fspath(path)
     try:
-        parsed = parse(read_bytes(file))
+        parsed = read_file(file)
         documents = [(number, each) for number, each in enumerate(parsed.documents()) if each is not None]
     except Unreadable as error:
         raise InvalidInput([Fault(file=file, line=error.line, message=str(error))]) from None

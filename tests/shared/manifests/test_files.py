@@ -6,6 +6,7 @@ import pytest
 
 from berth.shared import manifests
 from berth.shared.manifests import limits
+from berth.shared.manifests.files import JsonFile, read_file
 from berth.shared.manifests.yaml_values import yaml_documents
 from tests.support.objects import as_list, node, pod
 from tests.support.run import read
@@ -54,6 +55,20 @@ def load(tmp_path):
 )
 def test_every_way_of_saving_a_pod_gives_the_same_pod(load, content):
     assert load(content) == manifests.Reading(read(pod()))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-16-le"])
+@pytest.mark.parametrize("kind", ["List", "PodList"])
+def test_a_json_dump_is_read_item_by_item_however_it_was_saved(tmp_path, encoding, kind):
+    pods = [pod("a", annotations={"note": "größe 🚀"}), pod("b")]
+    text = json.dumps(as_list(pods) | {"kind": kind}, indent=4, ensure_ascii=False).replace("\n", "\r\n")
+    (tmp_path / "dump.json").write_bytes(text.encode(encoding))
+    parsed = read_file(str(tmp_path / "dump.json"))
+    assert (type(parsed), list(parsed.documents())) == (JsonFile, pods)
+
+
+def test_files_that_were_joined_may_each_have_a_byte_order_mark(load):
+    assert load(b"---\n".join([POD.encode("utf-8-sig")] * 2)) == manifests.Reading(read(pod(), pod()))
 
 
 @pytest.mark.parametrize("separator", ["\n", "", "\n---\n"])

@@ -213,3 +213,22 @@ def test_a_damaged_object_gets_a_verdict_and_never_an_exception(seed):
         assert bool(written.errors) != bool(written.objects)
         assert not dumped.errors
         assert msgspec.json.decode(msgspec.json.encode(dumped.objects), type=list[AnyObject]) == dumped.objects != []
+
+
+def test_each_of_a_clusters_like_pods_is_warned_of_but_not_for_anothers_unknown_field():
+    soft = [{"topologyKey": "zone", "maxSkew": 7, "whenUnsatisfiable": "ScheduleAnyway"}]
+    warnings = []
+    from_cluster(stored(pod("a", topologySpreadConstraints=soft, futureField=1)), warnings.append)
+    from_cluster(stored(pod("b", topologySpreadConstraints=soft)), warnings.append)
+    from_cluster(stored(pod("c", topologySpreadConstraints=soft, schedulingGroup={"name": "g"})), warnings.append)
+    spread = "spec.topologySpreadConstraints[0].whenUnsatisfiable"
+    assert [(each.name, each.field) for each in warnings] == [
+        *(("a", spread), ("a", "spec.futureField")),
+        *(("b", spread), ("c", spread), ("c", "spec.schedulingGroup")),
+    ]
+
+
+def test_the_shortcut_for_a_clusters_nodes_keeps_what_differs_and_misses_no_fault():
+    nodes = [stored(node(name, cpu=77, labels={"zone": name})) for name in "ab"]
+    assert [*map(from_cluster, nodes)] == read(nodes)
+    assert from_cluster(stored(node("c", cpu="77e999"))).fault
