@@ -11,9 +11,9 @@ from berth.shared.kube import AnyObject
 from berth.shared.wording import counted
 
 
-def read_objects(files: Sequence[str], salt: str = "") -> list[AnyObject]:
+def read_objects(files: Sequence[str], salt: str = "", namespace: str = "") -> list[AnyObject]:
     """Prints the warnings. Raises BadInput, after printing every fault."""
-    reading = manifests.load(files, salt=salt)
+    reading = manifests.load(files, salt=salt, namespace=namespace)
     report(reading.warnings, reading.errors)
     return reading.objects
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from berth.shared.errors import BadInput
 from berth.shared.kube import KINDS
 from berth.shared.kube.meta import Key, key_of
-from berth.shared.wording import titled
 
 _SHORT_NAMES = {
     "no": "Node",
@@ -44,18 +43,13 @@ def key_of_target(target: str, namespace: str) -> Key:
     kind = kind_named(word)
     if kind is None:
         raise BadInput(f"{word!r} is not a kind that Berth knows, such as jobset, job, pod or node")
-    return key_of(kind, namespace if KINDS[kind].namespaced else "", name)
+    return key_of(kind, (namespace or "default") if KINDS[kind].namespaced else "", name)
 
 
 def keys_in_files(files: Sequence[str], namespace: str) -> list[Key]:
-    """An object has the namespace that its file gives it, so `-n` may only agree."""
     from berth.cli.inputs import read_objects
 
-    objects = read_objects(files)
-    for each in objects if namespace != "default" else ():
-        if each.namespaced and each.metadata.namespace != namespace:
-            raise BadInput(f"the input has {titled(each.key)}, which is not in the namespace {namespace}")
-    return [each.key for each in objects]
+    return [each.key for each in read_objects(files, namespace=namespace)]
 
 
 def keys_of_targets(words: Sequence[str], namespace: str) -> list[Key]:
@@ -63,3 +57,10 @@ def keys_of_targets(words: Sequence[str], namespace: str) -> list[Key]:
     if len(words) > 1 and "/" not in words[0]:
         words = [f"{words[0]}/{name}" for name in words[1:]]
     return [key_of_target(word, namespace) for word in words]
+
+
+def key_of_one(words: Sequence[str], namespace: str) -> Key:
+    keys = keys_of_targets(words, namespace)
+    if len(keys) != 1:
+        raise BadInput("name one object as KIND/NAME, such as job/train")
+    return keys[0]

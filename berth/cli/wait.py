@@ -25,7 +25,7 @@ def wait(
     files: Files | None = None,
     every: Annotated[bool, Parameter(name="--all", help="Wait for every workload in the namespace.")] = False,
     selector: Selector = "",
-    namespace: Namespace = "default",
+    namespace: Namespace = "",
     all_namespaces: AllNamespaces = False,
     timeout: Annotated[str, Parameter(help="How long to wait. 0 looks once.")] = "30s",
     source: Source = HERE,
@@ -43,7 +43,7 @@ def wait(
     if others := [key for key in keys if not key.startswith(_WORKLOADS)]:
         raise BadInput(f"{titled(others[0])} is not a workload: only a JobSet, a Job or a Pod can be waited for")
     keys += (key for key in keys_in_files(files or (), namespace) if key.startswith(_WORKLOADS))
-    query = api.ListQuery(namespace="" if all_namespaces or keys else namespace, selector=selector)
+    query = api.ListQuery(namespace="" if all_namespaces or keys else namespace or "default", selector=selector)
     if len(keys) == 1:
         query = api.ListQuery(namespace=split_key(keys[0]).namespace, name=split_key(keys[0]).name)
     with source.session() as session, progress("waiting"):

@@ -14,7 +14,7 @@ from berth.shared.manifests.faults import Fault
 Request = TypeVar("Request")
 Reply = TypeVar("Reply")
 
-MAX_SUBMISSION_BYTES = 64 * 2**20
+MAX_SUBMISSION_BYTES = 256 * 2**20
 MAX_QUERY_BYTES = 64 * 2**10
 MAX_EVENTS = 10_000
 MAX_WAIT_SECONDS = 20

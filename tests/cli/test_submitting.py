@@ -4,9 +4,9 @@ import pytest
 
 from berth.shared.client import api
 from tests.support.live import Up, command
-from tests.support.objects import job, node, pod
+from tests.support.objects import RACK, cluster_queue, job, node, pod, topology
 from tests.support.run import write
-from tests.support.servers import free_port
+from tests.support.servers import free_port, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -26,11 +26,13 @@ def test_a_job_is_applied_waited_for_and_deleted(up, tmp_path):
     assert [up.run("delete", "job/short", *flags).status for flags in ([], ["--ignore-not-found"])] == [1, 0]
 
 
-def test_delete_does_not_pass_over_a_namespace_that_its_file_contradicts(up, tmp_path):
-    manifest = write(tmp_path / "pod.json", pod("precious"))
+@pytest.mark.parametrize("verb", ["apply", "delete", "wait"])
+def test_a_namespace_flag_that_the_file_contradicts_is_an_error(up, tmp_path, verb):
+    manifest = write(tmp_path / "pod.json", pod("precious", namespace="live"))
     up.run("apply", "-f", manifest)
-    assert up.run("delete", "-f", manifest, "-n", "scratch").status == 2
-    assert up.events(key="Pod/default/precious", types=["object.deleted"]) == []
+    result = up.run(verb, "-f", manifest, "-n", "default")
+    assert (result.status, "Pod live/precious: metadata.namespace" in result.err) == (2, True)
+    assert up.events(key="Pod/live/precious", types=["object.deleted"]) == []
 
 
 def test_wait_fails_as_soon_as_a_job_does_and_gives_up_in_time(up):
@@ -55,13 +57,31 @@ def test_bad_input_applies_nothing(up, tmp_path):
     assert up.events(key="Pod/default/good") == []
 
 
-def test_input_over_the_limit_goes_in_several_requests_with_the_cluster_first(up, tmp_path, monkeypatch):
+def test_input_over_the_limit_is_refused_whole(up, tmp_path, monkeypatch):
     monkeypatch.setattr(api, "MAX_SUBMISSION_BYTES", 2000)
-    manifest = write(tmp_path / "many.json", [pod(f"many-{number}") for number in range(20)], node("last", cpu=0))
+    manifest = write(tmp_path / "many.json", node("first", cpu=0), [pod(f"many-{number}") for number in range(20)])
     result = up.run("apply", "-f", manifest)
 
-    assert result.out.splitlines() == ["node/last created", *(f"pod/many-{number} created" for number in range(20))]
-    assert "another request" in result.err
+    assert (result.status, result.out) == (2, "")
+    assert "limit of 2,000 bytes" in result.err
+    assert up.events(key="Node//first") == []
+
+
+def test_a_namespace_flag_is_for_the_objects_that_name_none(up, tmp_path):
+    manifest = write(tmp_path / "job.json", job("homeless", run_for="10ms"), node("spare", cpu=0))
+    assert up.run("apply", "-f", manifest, "-n", "team").status == 0
+    assert up.run("wait", "-f", manifest, "-n", "team", "--timeout", "2m").status == 0
+    assert up.states("team") == {"homeless": "Completed"}
+    assert up.run("delete", "-f", manifest, "-n", "team").out == "job/homeless deleted\nnode/spare deleted\n"
+
+
+def test_the_operator_is_warned_of_settings_and_of_what_a_client_submits(tmp_path):
+    (tmp_path / "config.yaml").write_text(f"multiKueue: {{origin: a}}\nresources: {{excludeNodeLabels: [{RACK}]}}")
+    with Up("--config", tmp_path / "config.yaml") as running:
+        receipt = running.apply(topology(), cluster_queue(fairSharing={"weight": 1}))
+        assert [each["field"] for each in receipt["warnings"]] == ["spec.fairSharing"]
+        for warning in "multiKueue: ignored", f"would drop {RACK}", "spec.fairSharing: ignored":
+            wait_until(lambda warning=warning: warning in running.output_since_start, f"the warning {warning!r}")
 
 
 def test_a_server_is_reached_with_its_token_and_not_without(up, monkeypatch):
