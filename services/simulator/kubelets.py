@@ -1,9 +1,10 @@
 """The pods that run, in waves, kept in step with what the log says of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from berth.services.simulator.nodes import Nodes
 from berth.services.simulator.runs import Run, Wave
+from berth.services.simulator.taints import Notice
 from berth.shared.clock import Instant
 from berth.shared.edge.slots import Pool, Share
 from berth.shared.events.edge import PodsEnded, PodsReady, PodsRestarted, PodsStarted
@@ -44,14 +45,32 @@ class Kubelets:
                 self._add(wave)
             else:
                 again = Wave(wave.run, wave.share, wave.ranks, wave.script, now)
-                again.stopped_at = wave.stopped_at
+                again.stopped_at, again.evictions = wave.stopped_at, wave.evictions
                 wave.run.restarted(len(wave.ranks))
                 self._add(again)
         if isinstance(event, PodsEnded):
             self._pool.apply(event, 0)
         return waves
 
+    def give_notice(
+        self, shares: Iterable[Share], notices: Callable[[Wave], Iterable[Notice]], now: Instant
+    ) -> list[Run]:
+        """Sets or calls off evictions. Returns whose pods they are."""
+        runs = []
+        for wave in [wave for share in shares for wave in self._waves.get(share, ())]:
+            for ranks, delays in list(notices(wave)):
+                meant = wave
+                if len(ranks) < len(wave.ranks):
+                    self._add(meant := wave.split_off(ranks))
+                meant.evictions = {reason: when for reason, when in meant.evictions.items() if reason not in delays} | {
+                    reason: now + delay for reason, delay in delays.items() if delay is not None
+                }
+                runs.append(wave.run)
+        return runs
+
     def _end(self, wave: Wave, event: PodsEnded) -> None:
+        if event.reason in wave.evictions:
+            wave.share.spoiled |= dict.fromkeys(wave.ranks, event.reason)
         if event.phase == "Failed":
             wave.run.template.failures += len(wave.ranks)
         wave.run.ended(wave.share, wave.ranks, event)

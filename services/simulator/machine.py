@@ -8,12 +8,14 @@ from msgspec.structs import replace
 
 from berth.services.simulator.batch import BatchRun
 from berth.services.simulator.controllers import Controllers
+from berth.services.simulator.devices import Devices
 from berth.services.simulator.kubelets import Kubelets
 from berth.services.simulator.nodes import Nodes
 from berth.services.simulator.pod_run import PodRun
 from berth.services.simulator.report import Report
-from berth.services.simulator.runs import Run, earliest
+from berth.services.simulator.runs import Run, Wave, earliest
 from berth.services.simulator.script import Timetable
+from berth.services.simulator.taints import Notice, Taints, change_in, on_devices
 from berth.shared.clock import SECOND, Duration, Instant
 from berth.shared.config import Config
 from berth.shared.edge.jobs import JobId, has_ended
@@ -23,9 +25,12 @@ from berth.shared.edge.timers import Timers
 from berth.shared.events import Batch, Event, allocation, edge, facts, orchestration
 from berth.shared.events.base import Service
 from berth.shared.kube import KINDS
+from berth.shared.kube.dra import ResourceSlice
+from berth.shared.kube.kueue import ResourceFlavor
 from berth.shared.kube.meta import Key, split_key
 from berth.shared.kube.nodes import Node
 from berth.shared.kube.pods import Pod
+from berth.shared.kube.policies import RuntimeClass
 from berth.shared.kube.workloads import Job, PodController
 from berth.shared.machine import Agenda
 
@@ -42,6 +47,7 @@ class Simulator(Roster[_Entry]):
         self._pool = Pool()
         self._nodes = Nodes(self._pool)
         self._kubelets = Kubelets(self._pool, self._nodes)
+        self._devices, self._taints = Devices(), Taints()
         self._controllers = Controllers()
         self._timetable = Timetable()
         self._agenda: Agenda[Run] = Agenda()
@@ -101,13 +107,19 @@ class Simulator(Roster[_Entry]):
             if run.review(report, shares):
                 starters.append((run, shares))
         for run, shares in starters:
-            closed = [(share, rank) for share in shares for rank in self._nodes.closed_to(share)]
-            if closed and run.wants_pods:
-                for share, rank in closed:
-                    run.give_up_slot(report, share, rank, f"node {share.nodes[rank]} takes no new pods")
+            if run.wants_pods and (closed := self._closed_slots(shares)):
+                for (share, rank), reason in closed.items():
+                    run.give_up_slot(report, share, rank, reason)
             else:
                 run.start_pods(report, shares)
         return report.events(self._pool)
+
+    def _closed_slots(self, shares: Iterable[Share]) -> dict[tuple[Share, int], str]:
+        return {
+            (share, rank): reason
+            for share in shares
+            for rank, reason in (*self._devices.closed_to(share), *self._nodes.closed_to(share))
+        }
 
     def _is_current(self, run: Run) -> bool:
         entry = self.workloads.get(run.key)
@@ -158,7 +170,11 @@ class Simulator(Roster[_Entry]):
         if isinstance(applied, Workload):
             self.object_applied(applied, event)
         elif isinstance(applied, Node):
-            self._node_changed(applied.metadata.name, self._nodes.put(applied))
+            self._node_applied(applied)
+        elif isinstance(applied, ResourceSlice):
+            self._slice_applied(applied)
+        elif isinstance(applied, ResourceFlavor | RuntimeClass):
+            self._taints.put(applied)
         elif isinstance(applied, PodController):
             self._controllers.put(applied, self.position)
 
@@ -170,10 +186,39 @@ class Simulator(Roster[_Entry]):
         kind, _, name = split_key(event.key)
         if kind == "Node":
             self._node_changed(name, self._nodes.remove(name, event.uid))
+        elif kind == "ResourceSlice":
+            self._devices.remove(name, event.uid)
+        elif kind in ("ResourceFlavor", "RuntimeClass"):
+            self._taints.remove(event.key)
         elif issubclass(KINDS[kind], PodController):
             self._controllers.remove(event.key, event.uid)
         else:
             self.object_deleted(event)
+
+    def _node_applied(self, node: Node) -> None:
+        name = node.metadata.name
+        shares = self._pool.on_node(name)
+        if shares and (former := self._nodes.get(name)) and (change := change_in(former.spec.taints, node.spec.taints)):
+            self._give_notice(shares, lambda wave: self._taints.on_node(wave, name, change))
+        self._node_changed(name, self._nodes.put(node))
+
+    def _slice_applied(self, published: ResourceSlice) -> None:
+        spec, pool = published.spec, (published.spec.driver, published.spec.pool.name)
+        shares = self._pool.on_node(spec.node_name) if spec.node_name else self._pool.shares()
+        names = [device.name for device in spec.devices] if shares else []
+        before = [self._devices.taints(pool, name) or () for name in names]
+        self._devices.put(published)
+        changes = {
+            (*pool, name): change
+            for name, taints in zip(names, before, strict=True)
+            if (change := change_in(taints, self._devices.taints(pool, name) or ()))
+        }
+        if changes:
+            self._give_notice(shares, lambda wave: on_devices(wave, changes))
+
+    def _give_notice(self, shares: Iterable[Share], notices: Callable[[Wave], Iterable[Notice]]) -> None:
+        for run in self._kubelets.give_notice(shares, notices, self.time):
+            self._touch(run)
 
     def _node_changed(self, name: str, spoiled: Sequence[Share]) -> None:
         self._controllers.node_changed(name, self.position)

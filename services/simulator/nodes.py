@@ -74,12 +74,13 @@ class Nodes(Mapping[str, Node]):
             if name in self._closed:
                 self._closed[name].shares.discard(share)
 
-    def closed_to(self, share: Share) -> Collection[int]:
-        """Its empty slots on nodes that have stopped taking pods since they were granted."""
+    def closed_to(self, share: Share) -> Collection[tuple[int, str]]:
+        """Its empty slots on nodes that have stopped taking pods since they were granted, and why."""
         if not self._closed or not share.free:
             return ()
         closed = {name for name in self._closed.keys() & share.hosts if share in self._closed[name].shares}
-        return [rank for rank in share.free if share.nodes[rank] in closed] if closed else ()
+        ranks = [rank for rank in share.free if share.nodes[rank] in closed] if closed else ()
+        return [(rank, f"node {share.nodes[rank]} takes no new pods") for rank in ranks]
 
 
 def _bars(node: Node) -> frozenset[Hashable]:

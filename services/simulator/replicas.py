@@ -41,7 +41,9 @@ def missing_daemons(daemon_set: DaemonSet, members: Mapping[Key, Pod], nodes: It
     for node in nodes:
         name = node.metadata.name
         if name not in served and _selects(spec, node) and not untolerated(node.spec.taints, tolerations):
-            yield _pod(daemon_set, f"{daemon_set.metadata.name}-{name}", replace(spec, node_name=name))
+            yield _pod(
+                daemon_set, f"{daemon_set.metadata.name}-{name}", replace(spec, node_name=name, tolerations=tolerations)
+            )
 
 
 def misplaced_daemons(daemon_set: DaemonSet, members: Mapping[Key, Pod], nodes: Mapping[str, Node]) -> Iterator[Key]:

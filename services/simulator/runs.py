@@ -1,7 +1,7 @@
 """Pods that run: what a Job's pods and a bare Pod have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
 
 from berth.services.simulator.report import Report
@@ -17,7 +17,7 @@ from berth.shared.kube.pods import Pod, PodSpec
 class Template:
     """How the pods of one template behave, over all restarts."""
 
-    __slots__ = ("assumed", "deadline", "failures", "retries_in_place", "script")
+    __slots__ = ("assumed", "deadline", "failures", "retries_in_place", "script", "spec")
 
     def __init__(self, script: Script, spec: PodSpec) -> None:
         self.failures = 0
@@ -25,7 +25,7 @@ class Template:
         self.update(script, spec)
 
     def update(self, script: Script, spec: PodSpec) -> None:
-        self.script = script
+        self.script, self.spec = script, spec
         self.retries_in_place = spec.restart_policy == "OnFailure"
         self.deadline = None if spec.active_deadline_seconds is None else spec.active_deadline_seconds * SECOND
 
@@ -33,13 +33,14 @@ class Template:
 class Wave:
     """Pods of one Job that started together, and so become Ready and exit together."""
 
-    __slots__ = ("exits_at", "ranks", "ready_at", "run", "script", "share", "since", "stopped_at")
+    __slots__ = ("evictions", "exits_at", "ranks", "ready_at", "run", "script", "share", "since", "stopped_at")
 
     def __init__(self, run: "Run", share: Share, ranks: Iterable[int], script: Script, since: Instant) -> None:
         self.run, self.share, self.since = run, share, since
         self.ranks = set(ranks)
         self.ready_at: Instant | None = since + script.ready_after  # None once they are.
         self.stopped_at = None if run.template.deadline is None else since + run.template.deadline
+        self.evictions: Mapping[str, Instant] = {}  # For taints, by reason. Waves that are split off share it.
         self.follow(script)
 
     def follow(self, script: Script) -> None:
@@ -49,7 +50,7 @@ class Wave:
 
     @property
     def alarm(self) -> Instant | None:
-        return earliest(self.ready_at, self.exits_at, self.stopped_at)
+        return earliest(self.ready_at, self.exits_at, self.stopped_at, *self.evictions.values())
 
     def split_off(self, ranks: set[int]) -> "Wave":
         part = copy(self)
@@ -129,6 +130,8 @@ class Run(ABC):
                     self._exit(report, wave)
                 elif wave.stopped_at == alarm:
                     report.end(wave.share, wave.ranks, "Evicted", POD_DEADLINE)
+                elif alarm in wave.evictions.values():
+                    report.end(wave.share, wave.ranks, "Evicted", min(wave.evictions, key=wave.evictions.__getitem__))
         return due
 
     def _exit(self, report: Report, wave: Wave) -> None:

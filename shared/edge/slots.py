@@ -1,7 +1,7 @@
 """The slots that the edge has been granted, pooled by the Job or the Pod that they are for."""
 
 from bisect import bisect_right
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import repeat
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ from berth.shared.edge.jobs import JobId as JobId
 from berth.shared.events import Event
 from berth.shared.events.allocation import GangPlaced, NodeOverbooked, SetPlacement, SlotsMoved
 from berth.shared.events.base import GangId
+from berth.shared.events.devices import SlotDevices
 from berth.shared.events.edge import GangVacated, NodeRefused, PodsEnded, PodsStarted, SlotsLost, SlotsVacated
 from berth.shared.events.orchestration import MAIN, GangRequested, GangWithdrawn, PodSet
 from berth.shared.kube.meta import Key
@@ -34,7 +35,7 @@ class Share:
     """The slots of one pod set that are for one Job. Each is bound, busy, free or lost, until it is vacated."""
 
     __slots__ = (
-        *("bound", "busy", "dismissed", "free", "gang", "hosts", "job", "lost"),
+        *("bound", "busy", "dismissed", "free", "gang", "hosts", "job", "lost", "moved_devices"),
         *("nodes", "placement", "pod_set", "ranks", "spoiled", "workload"),
     )
 
@@ -49,6 +50,7 @@ class Share:
         self.free = set(() if pod_set.nodes else self.ranks)
         self.busy: dict[int, int] = {}  # By rank, the pod's completion index or NO_INDEX.
         self.lost: set[int] = set()
+        self.moved_devices: dict[int, SlotDevices] = {}  # By rank, where they are no longer the placement's.
         self.spoiled: dict[int, str] = {}  # Free ranks that are to be reported lost, and why.
         self.dismissed = ""  # Why its pods are to be stopped and all its slots vacated.
 
@@ -58,6 +60,10 @@ class Share:
     @property
     def held(self) -> list[int]:
         return [*self.bound, *self.busy, *self.free, *self.lost]
+
+    def devices(self, rank: int) -> SlotDevices:
+        placed = self.placement.devices
+        return self.moved_devices.get(rank, placed[rank] if placed else ())
 
     @property
     def reusable(self) -> bool:
@@ -96,6 +102,9 @@ class Pool:
     def on_node(self, node: str) -> Collection[Share]:
         """The shares that have a slot on this node, or once had."""
         return self._by_node.get(node, ())
+
+    def shares(self) -> Iterator[Share]:
+        return (share for grant in self.grants.values() for shares in grant.shares.values() for share in shares)
 
     def split(self, gang: GangId, pod_set: str, ranks: Sequence[int]) -> list[tuple[Share, Sequence[int]]]:
         grant = self.grants.get(gang)
@@ -213,12 +222,13 @@ class Pool:
 
     def _move(self, event: SlotsMoved) -> list[Share]:
         node_at = dict(zip(event.ranks, event.nodes, strict=True))
+        devices_at = dict(zip(event.ranks, event.devices or repeat(()), strict=False))
         parts = self.split(event.gang, event.pod_set, event.ranks)
         for share, ranks in parts:
             for rank in share.lost.intersection(ranks):
                 share.lost.remove(rank)
                 share.free.add(rank)
-                share.nodes[rank] = node_at[rank]
+                share.nodes[rank], share.moved_devices[rank] = node_at[rank], devices_at[rank]
                 share.hosts.add(node_at[rank])
                 self._by_node.setdefault(node_at[rank], {})[share] = None
         return [share for share, _ in parts]
