@@ -69,7 +69,7 @@ def main() -> int:
             redirect_stdout(log),
         ):
             measure(name, Run(options.scale, Path(scratch), options.contender, options.traces), part, options.out)
-        print(tables.table(results.load(options.out)[name]), f"\n{name} took {part.seconds:.0f} s.\n", flush=True)
+        print(f"{tables.table(results.load(options.out)[name])}\nIt took {part.seconds:.0f} s.\n", flush=True)
     saved = results.load(options.out)
     print(tables.summary(saved))
     print(f"The figures and the servers' logs are in {options.out}", file=sys.stderr)

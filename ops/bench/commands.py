@@ -33,7 +33,7 @@ whatif -f CHANGE --at 1m --record RECORD
 usage --record RECORD
 verify --record RECORD
 apply -f INPUT --data DATA
-wait job/stuck --for Pending --timeout 10m --data DATA
+wait job/stuck --for Pending --timeout 4m --data DATA
 get workloads -A --data DATA
 backup BACKUP --data DATA
 restore BACKUP --data RESTORED

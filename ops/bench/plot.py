@@ -7,8 +7,8 @@ from ops.bench.figures import Figure, Result
 from ops.bench.race.scenarios import SCENARIOS
 from ops.bench.tables import number
 
-WIDTH, ROW, GAP = 860, 20, 10
-BARS_START, BARS_WIDTH = 320, 390
+WIDTH, ROW, GAP = 910, 20, 10
+BARS_START, BARS_WIDTH = 340, 390
 STYLE = """
 svg { --paper: #fff; --ink: #1f2328; --faint: #656d76; --berth: #0969da; --peer: #8c959f; --ceiling: #d0d7de }
 @media (prefers-color-scheme: dark) {
@@ -75,13 +75,14 @@ class Chart:
 def draw(result: Result) -> str:
     chart = Chart()
     if heats := {name: figures for name, figures in _measured(result, "s") if name in SCENARIOS}:
-        chart.title("Through a real API server", "Seconds to the last bind. The ceiling only writes a ready-made plan.")
+        note = "Seconds to the last bind: shorter is better. The ceiling only writes a ready-made plan."
+        chart.title("Through a real API server", note)
         slowest = max(figure.value or 0 for figures in heats.values() for figure in figures)
         for name, figures in heats.items():
             chart.group(name, figures, [slowest] * len(figures))
         chart.space()
     if rates := dict(_measured(result, "K")):
-        note = "Pods a second, where kube-scheduler's in the race pods is 1 K. Each bar is scaled to its target."
+        note = "Longer is better, and the mark is the target. 1 K is kube-scheduler's pods a second in the first race."
         chart.title("Through Berth's own interfaces, with no API server", note)
         targeted = [figure for figures in rates.values() for figure in figures]
         best = max(1, *((figure.value or 0) / _bound(figure) for figure in targeted))
