@@ -8,6 +8,7 @@ from msgspec import to_builtins
 from berth.services.accounting import Accounting
 from berth.services.allocation import Allocation
 from berth.services.gateway.submission import submission
+from berth.services.gateway.updates import refused_updates
 from berth.services.gateway.view import View
 from berth.services.gateway.work import document
 from berth.services.inventory import Inventory
@@ -15,7 +16,7 @@ from berth.services.orchestration import Orchestration
 from berth.services.simulator import Simulator
 from berth.shared.clock import Instant, spell_duration
 from berth.shared.config import Config
-from berth.shared.errors import Failure
+from berth.shared.errors import BadInput, Failure
 from berth.shared.events import Batch, Event
 from berth.shared.events.base import Service, workload_of
 from berth.shared.events.edge import JobProgressed
@@ -67,6 +68,9 @@ class Simulation:
         return builtins
 
     def submit(self, objects: Sequence[AnyObject], config: Config | None = None) -> None:
+        """Raises BadInput."""
+        if faults := refused_updates(objects):
+            raise BadInput("\n".join(map(str, faults)))
         self.log(Service.GATEWAY, [*([ConfigChanged(config)] if config else []), *submission(objects)])
 
     def log(self, service: Service, events: list[Event]) -> None:

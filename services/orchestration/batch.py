@@ -24,7 +24,7 @@ from berth.shared.edge.jobs import (
     progress_of,
     stages_of,
 )
-from berth.shared.edge.roster import Entry
+from berth.shared.edge.roster import BatchEntry
 from berth.shared.events.base import GangId
 from berth.shared.events.edge import JobProgressed, PodsEnded, PodsStarted
 from berth.shared.events.orchestration import (
@@ -44,11 +44,11 @@ from berth.shared.kube.workloads import FOLLOWED, Job, JobSet, JobStatus
 _NO_STATUS = JobStatus()
 
 
-class BatchWorkload(Applicant, Entry):
+class BatchWorkload(Applicant, BatchEntry):
     """It asks for whatever slots its unfinished Jobs need and do not have."""
 
     def __init__(self, key: Key, workload: Job | JobSet, born: int, order: Order, real: bool) -> None:
-        Entry.__init__(self, key, workload.metadata.uid, born)
+        BatchEntry.__init__(self, key, workload.metadata.uid, born)
         Applicant.__init__(self, key, born)
         self.order, self.real = order, real
         self.workload, self.stages = workload, stages_of(workload)

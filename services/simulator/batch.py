@@ -17,7 +17,7 @@ from berth.shared.edge.jobs import (
     progress_of,
     stages_of,
 )
-from berth.shared.edge.roster import Entry
+from berth.shared.edge.roster import BatchEntry
 from berth.shared.events.edge import JobProgressed
 from berth.shared.events.orchestration import MAIN
 from berth.shared.kube.meta import Key
@@ -28,7 +28,7 @@ _NO_STATUS = JobStatus()
 _ALL_JOBS = JobSetSuccessPolicy()
 
 
-class BatchRun(Entry):
+class BatchRun(BatchEntry):
     def __init__(self, key: Key, workload: Job | JobSet, born: int, run_for: Duration) -> None:
         super().__init__(key, workload.metadata.uid, born)
         self.is_jobset = isinstance(workload, JobSet)
@@ -50,7 +50,7 @@ class BatchRun(Entry):
             self.adopt((MAIN, 0), workload)
 
     def update(self, workload: Job | JobSet, run_for: Duration) -> None:
-        """An API server would refuse to take a stage away, so one that a later copy lacks stays known."""
+        """A copy that comes in the same batch may lack a stage, which stays known for the Jobs that it has."""
         self.workload, self.stages = workload, self.stages | stages_of(workload)
         default = Script(run_for=run_for)
         for name, stage in self.stages.items():

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from typing import Generic, TypeVar
 
 from berth.shared.edge.jobs import JOBSET_LABEL, JOBSET_UID_LABEL, JobId, Stage, controller_of, job_id_of, same_object
+from berth.shared.edge.updates import outline_of
 from berth.shared.events import Batch
 from berth.shared.events.base import Service
 from berth.shared.events.facts import ObjectApplied, ObjectDeleted
@@ -23,6 +24,19 @@ class Entry:
         self.born = born  # Its position in the log. What was decided before this is about a namesake.
         self.stages: dict[str, Stage] = {}  # A Pod has none.
 
+    def accepts(self, update: Workload) -> bool:
+        return True
+
+
+class BatchEntry(Entry):
+    workload: Job | JobSet
+
+    def accepts(self, update: Workload) -> bool:
+        """The gateway refuses the others, unless they were scheduled to arrive before it could know."""
+        if isinstance(update, Pod) or self.workload.fault or update.fault:
+            return True
+        return outline_of(update) == outline_of(self.workload)
+
 
 Kept = TypeVar("Kept", bound=Entry)
 
@@ -35,6 +49,7 @@ class Roster(Machine, Generic[Kept]):
         self.workloads: dict[Key, Kept] = {}
         self.author = Service.GATEWAY  # Of the batch at hand.
         self.decided_at = 0
+        self._batch_start = 0
         self._dependents: dict[Key, Kept] = {}
         self._families: dict[Kept, dict[Key, str]] = {}  # The uid of each dependent.
         self._unsorted: dict[Key, tuple[Job | Pod, int]] = {}
@@ -56,7 +71,7 @@ class Roster(Machine, Generic[Kept]):
     def dependent_left(self, entry: Kept, key: Key) -> None: ...
 
     def fold(self, batch: Batch) -> None:
-        self.author, self.decided_at = batch.service, batch.decided_at
+        self.author, self.decided_at, self._batch_start = batch.service, batch.decided_at, batch.seq
         super().fold(batch)
         if self._unsorted:
             unsorted, self._unsorted = self._unsorted, {}
@@ -74,7 +89,8 @@ class Roster(Machine, Generic[Kept]):
         if entry := self.workloads.get(key):
             if same_object(entry.uid, metadata.uid):
                 entry.uid = entry.uid or metadata.uid
-                self.updated(entry, workload)
+                if self.author is Service.BRIDGE or entry.born >= self._batch_start or entry.accepts(workload):
+                    self.updated(entry, workload)
                 return
             self._strike(entry)
         if metadata.owner_references and not isinstance(workload, JobSet) and _has_batch_owner(workload):

@@ -147,6 +147,10 @@ class Devices:
             message = refusals.shortage(self._entries(current, node), site, self._catalogue.shelves(node))
         return Obstacle(found.cause, message)
 
+    def matches(self, demand: Demand, node: str) -> int:
+        """How many devices pass the selectors of its requests, free or not."""
+        return sum(option.matches for option in self._site(demand, node)[1].problem.options)
+
     def holders(self, demand: Demand, node: str) -> set[GangId]:
         """The gangs whose leaving could free devices for it."""
         return refusals.holders(self._site(demand, node)[1]) - self._claims.objects.keys()
