@@ -1,15 +1,17 @@
 """The `berth` command. A command's module is imported only when that command runs, so `--help` is quick."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
 
-from cyclopts import App, Group, Parameter
+from cyclopts import App, CycloptsError, Group, Parameter
 
 from berth.cli.terminal import note
-from berth.shared.errors import Failure
+from berth.shared.errors import BadInput, Failure
 
 INTERRUPTED = 130
+_LEADING_FLAGS = ("-n", "--namespace", "-o", "--output", "--data", "--server", "--nats", "--record")  # With a value.
 
 # By group: the command, the module of `berth.cli` that has a function of that name, and the line of help.
 COMMANDS = {
@@ -54,7 +56,7 @@ def build_app() -> App:
         help_format="plaintext",
         help_formatter="plain",
         version=_version,
-        default_parameter=Parameter(negative=()),
+        default_parameter=Parameter(negative=(), show_default=lambda value: str(value) if value else None),
         result_action="return_int_as_exit_code_else_zero",
     )
     for position, (title, commands) in enumerate(COMMANDS.items()):
@@ -68,8 +70,11 @@ def build_app() -> App:
 def run(arguments: Sequence[str]) -> int:
     """The exit status of a command line. A command returns its own, or None for 0, or raises a `Failure`."""
     try:
-        status: int = build_app()(arguments)
+        status: int = build_app()(_command_first(arguments), print_error=False, exit_on_error=False)
         sys.stdout.flush()
+    except CycloptsError as mistake:
+        note(f"error: {mistake}")
+        return BadInput.exit_status
     except Failure as failure:
         note(f"error: {failure}")
         return failure.exit_status
@@ -91,7 +96,17 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    gc.freeze()  # Or else Python, on its way out, searches all that the command built for cycles.
+    sys.exit(status)
+
+
+def _command_first(arguments: Sequence[str]) -> list[str]:
+    """As for kubectl, flags may precede the command: `berth -n team-a get jobs`."""
+    place = 0
+    while place < len(arguments) and (flag := arguments[place]).startswith("-"):
+        place += 2 if flag in _LEADING_FLAGS else 1
+    return [*arguments[place : place + 1], *arguments[:place], *arguments[place + 1 :]]
 
 
 def _version() -> str:

@@ -16,7 +16,9 @@ from berth.shared.bus import Route
 from berth.shared.client import Client, api, connect
 from berth.shared.client.api import Call, Reply, Request
 from berth.shared.client.remote_log import RemoteLog
+from berth.shared.clock import Instant
 from berth.shared.log.reader import Reader
+from berth.shared.log.snapshots import collector_paused
 
 
 class Session(ABC):
@@ -25,6 +27,9 @@ class Session(ABC):
 
     @abstractmethod
     def call(self, call: Call[Request, Reply], request: Request, request_id: str = "") -> Reply: ...
+
+    def start_time(self) -> Instant:
+        return self.log().start_time()
 
     def answers(self, call: Call[Request, Reply], request: Request, deadline: float = inf) -> Iterator[Reply]:
         """A listing, and then a new one whenever the log has grown, until that `time.monotonic`."""
@@ -105,5 +110,5 @@ def live_session(url: str, token: str) -> Iterator[Session]:
 def record_session(path: Path) -> Iterator[Session]:
     from berth.shared.log.store import Store
 
-    with Store.open(path) as store:
+    with collector_paused(), Store.open(path) as store:
         yield RecordSession(store)

@@ -69,7 +69,9 @@ class Source(Running):
     @contextmanager
     def log(self) -> Iterator["Reader"]:
         """The seam through which a question works on a running Berth and on a record alike."""
-        with self.session() as session:
+        from berth.shared.log.snapshots import collector_paused
+
+        with collector_paused(), self.session() as session:
             yield session.log()
 
 

@@ -99,7 +99,7 @@ def _print_use(view: View) -> None:
     span, capacity = view.time - view.start, _capacity(view)
     parts = [f"{name} {_percent(used[name] / (have * span))}" for name, have in capacity.items() if have and used[name]]
     if device_time:
-        parts.append(f"{device_time / _HOUR:.3g} device-hours")
+        parts.append(f"{device_time / _HOUR:,.2f} device-hours")
     if parts:
         say(f"Use over {spell_duration(span)}: {', '.join(parts)}.")
 

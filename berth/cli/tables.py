@@ -1,24 +1,40 @@
 """The columns of `berth get`. Those whose title ends in `+` are for `-o wide`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from berth.cli.terminal import table
+from berth.cli.times import clock_of
 from berth.shared.client.rows import DeviceRow, NodeRow, QueueRow
-from berth.shared.wording import listed, pairs, seconds
+from berth.shared.clock import Instant
+from berth.shared.wording import listed, pairs
 
-Columns = dict[str, Callable[[Any], object]]
+Columns = dict[str, Callable[[Any], Any]]
 
 _PLAIN_RESOURCES = ("cpu", "memory", "pods")
+_TIMES = {"ARRIVED", "STARTED", "READY", "FINISHED"}
 
 
-def print_rows(listing: str, rows: Iterable[object], *, wide: bool, namespaces: bool, header: bool = True) -> None:
-    shown = {
-        title.removesuffix("+"): cell
-        for title, cell in COLUMNS[listing].items()
-        if (wide or not title.endswith("+")) and (namespaces or title != "NAMESPACE")
-    }
-    table(list(shown) if header else (), ([cell(row) for cell in shown.values()] for row in rows))
+class Table:
+    """Printed at once or, for a watch, a few rows at a time under one header."""
+
+    def __init__(self, listing: str, start: Callable[[], Instant], wide: bool, namespaces: bool, header: bool) -> None:
+        self._columns = {
+            title.removesuffix("+"): cell
+            for title, cell in COLUMNS[listing].items()
+            if (wide or not title.endswith("+")) and (namespaces or title != "NAMESPACE")
+        }
+        self._start = start
+        self._header = list(self._columns) if header else []
+        self._widths: list[int] = []
+
+    def print(self, rows: Sequence[object]) -> None:
+        columns = {title: map(cell, rows) for title, cell in self._columns.items()}
+        if times := _TIMES.intersection(columns):
+            clock = clock_of(self._start())
+            columns |= {title: map(clock, columns[title]) for title in times}
+        self._widths = table(self._header, zip(*columns.values(), strict=True), widths=self._widths)
+        self._header = []
 
 
 def _node_status(node: NodeRow) -> str:
@@ -53,9 +69,9 @@ COLUMNS: dict[str, Columns] = {
         "STATE": lambda row: row.state,
         "QUEUE": lambda row: row.queue,
         "RESTARTS": lambda row: row.restarts,
-        "ARRIVED+": lambda row: seconds(row.arrived_at),
-        "STARTED+": lambda row: seconds(row.started_at),
-        "FINISHED+": lambda row: seconds(row.finished_at),
+        "ARRIVED+": lambda row: row.arrived_at,
+        "STARTED+": lambda row: row.started_at,
+        "FINISHED+": lambda row: row.finished_at,
         "REASON": lambda row: row.reason,
     },
     "pods": {
@@ -64,9 +80,9 @@ COLUMNS: dict[str, Columns] = {
         "WORKLOAD": lambda row: row.workload,
         "PHASE": lambda row: row.phase,
         "NODE": lambda row: row.node,
-        "STARTED": lambda row: seconds(row.started_at),
-        "READY+": lambda row: seconds(row.ready_at),
-        "FINISHED": lambda row: seconds(row.finished_at),
+        "STARTED": lambda row: row.started_at,
+        "READY+": lambda row: row.ready_at,
+        "FINISHED": lambda row: row.finished_at,
         "REQUESTS+": lambda row: pairs(row.requests),
         "DEVICES+": lambda row: listed(device.device for device in row.devices),
         "REASON+": lambda row: row.reason,

@@ -4,7 +4,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import count
+from itertools import count, zip_longest
 from threading import Event, Thread
 
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -29,15 +29,20 @@ def note(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[object]], indent: str = "") -> None:
-    lines = [[_cell(value) for value in row] for row in (header, *rows) if row]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        print((indent + "   ".join(map(str.ljust, line, widths))).rstrip())
+def table(
+    header: Sequence[str], rows: Iterable[Sequence[object]], indent: str = "", widths: Sequence[int] = ()
+) -> list[int]:
+    """Returns the widths of its columns, so that later rows can line up with them."""
+    columns = [_cells(column) for column in zip(*filter(None, (header, *rows)), strict=True)]
+    widths = [max(pair) for pair in zip_longest(widths, (max(map(len, each)) for each in columns), fillvalue=0)]
+    layout = indent + "   ".join(f"%-{width}s" for width in widths)
+    sys.stdout.write("".join([f"{(layout % line).rstrip()}\n" for line in zip(*columns, strict=True)]))
+    return widths
 
 
-def _cell(value: object) -> str:
-    return "-" if value is None or value == "" else one_line(str(value))
+def _cells(column: Sequence[object]) -> list[str]:
+    cells = ["-" if value is None or value == "" else str(value) for value in column]
+    return cells if "".join(cells).isprintable() else list(map(one_line, cells))
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
+from berth.cli.options import AllNamespaces
 from berth.cli.output import print_document
 from berth.cli.source import HERE, Source
 from berth.cli.terminal import one_line, progress, say, table
@@ -13,10 +14,20 @@ from berth.cli.terminal import one_line, progress, say, table
 if TYPE_CHECKING:
     from berth.engine.usage import Usage
 
-Format = Annotated[Literal["table", "json", "yaml", "csv"], Parameter(name=["--output", "-o"], help="The format.")]
+Format = Annotated[
+    Literal["table", "wide", "json", "yaml", "csv"], Parameter(name=["--output", "-o"], help="The format.")
+]
 
 
-def usage(*, since: str = "", until: str = "", output: Format = "table", source: Source = HERE) -> None:
+def usage(
+    *,
+    since: str = "",
+    until: str = "",
+    namespace: Annotated[str, Parameter(name=["--namespace", "-n"], help="Only this namespace.")] = "",
+    all_namespaces: AllNamespaces = False,
+    output: Format = "table",
+    source: Source = HERE,
+) -> None:
     """Add up GPU- and CPU-hours by queue and namespace.
 
     Parameters
@@ -31,18 +42,20 @@ def usage(*, since: str = "", until: str = "", output: Format = "table", source:
 
     with source.log() as log, progress("reading the log"):
         used = usage(log, *(instant_of(log, when) if when else None for when in (since, until)))
-    if output == "table":
+    if namespace and not all_namespaces:
+        used.usage[:] = [row for row in used.usage if row.namespace == namespace]
+    if output in ("table", "wide"):
         _print_table(used)
     elif output == "csv":
         _print_csv(used)
-    else:
+    elif output == "json" or output == "yaml":
         print_document(used, output)
 
 
 def _print_table(used: "Usage") -> None:
     rows = [(row.queue, row.namespace, row.gpu_hours, row.cpu_hours) for row in used.usage]
     rows.append(("Total", " ", sum(row.gpu_hours for row in used.usage), sum(row.cpu_hours for row in used.usage)))
-    say(f"From {used.since} to {used.until}")
+    say(f"From {used.since[:19]}Z to {used.until[:19]}Z")
     header = ("QUEUE", "NAMESPACE", "GPU-HOURS", "CPU-HOURS")
     table(header, [(queue, namespace, f"{gpus:,.2f}", f"{cpus:,.2f}") for queue, namespace, gpus, cpus in rows])
 

@@ -12,6 +12,7 @@ from berth.shared.errors import BadInput
 from berth.shared.wording import counted, listed, seconds
 
 if TYPE_CHECKING:
+    from berth.cli.times import Clock
     from berth.engine.whatif import Comparison, Outcome, Totals
 
 _MOST_ROWS = 30
@@ -23,7 +24,7 @@ def whatif(
     *,
     files: Files = [],  # noqa: B006
     without: Without = [],  # noqa: B006
-    namespace: Namespace = "default",
+    namespace: Namespace = "",
     at: At = "",
     until: str | None = None,
     run_for: str | None = None,
@@ -41,37 +42,38 @@ def whatif(
     """
     from berth.cli.inputs import read_objects
     from berth.cli.targets import key_of_target
+    from berth.cli.times import clock_of
     from berth.engine.moment import moment_of
     from berth.engine.whatif import Question, whatif
-    from berth.shared.log.snapshots import collector_paused
 
     if not files and not without:
         raise BadInput("there is no change to try: give -f or --without")
     question = Question(
-        changes=read_objects(files) if files else [],
+        changes=read_objects(files, namespace=namespace) if files else [],
         without=[key_of_target(target, namespace) for target in without],
         until=None if until is None else duration("--until", until),
         run_for=None if run_for is None else duration("--run-for", run_for),
     )
-    with source.log() as log, progress("running both futures"), collector_paused():
+    with source.log() as log, progress("running both futures"):
         comparison = whatif(log, question, *moment_of(log, at))
+        clock = clock_of(log.start_time())
     if output in ("json", "yaml"):
         print_document(comparison, output)
     else:
-        _print_comparison(comparison, None if output == "wide" else _MOST_ROWS)
+        _print_comparison(comparison, clock, None if output == "wide" else _MOST_ROWS)
 
 
-def _print_comparison(comparison: "Comparison", most: int | None) -> None:
+def _print_comparison(comparison: "Comparison", clock: "Clock", most: int | None) -> None:
     differences = comparison.workloads
-    say(f"From {seconds(comparison.time)} on, the change affects {counted(len(differences), 'workload')}.")
+    say(f"From {clock(comparison.time)} on, the change affects {counted(len(differences), 'workload')}.")
     for each in differences[:most]:
         say()
         say(one_line(f"{each.kind} {each.namespace}/{each.name}"))
-        table((), [("as it is:", _fate(each.baseline)), ("changed:", _fate(each.changed))], indent="  ")
+        table((), [("as it is:", _fate(each.baseline, clock)), ("changed:", _fate(each.changed, clock))], indent="  ")
     if most and len(differences) > most:
         say(f"... and {len(differences) - most:,} more, which -o wide lists.")
     say()
-    baseline, changed = _figures(comparison.baseline), _figures(comparison.changed)
+    baseline, changed = _figures(comparison.baseline, clock), _figures(comparison.changed, clock)
     table((" ", "AS IT IS", "CHANGED"), [(name, baseline[name], changed[name]) for name in baseline])
     say()
     say("Assumed:")
@@ -79,23 +81,26 @@ def _print_comparison(comparison: "Comparison", most: int | None) -> None:
         say(one_line(f"  {assumption}"))
 
 
-def _fate(outcome: "Outcome | None") -> str:
+def _fate(outcome: "Outcome | None", clock: "Clock") -> str:
     if outcome is None:
         return "is not there"
-    parts = [f"waits {seconds(outcome.waited)}"] if outcome.waited and outcome.state != "Pending" else []
+    parts = []
     if outcome.started_at is not None:
         where = f" on {listed(outcome.nodes)}" if outcome.nodes else ""
-        parts.append(f"runs from {seconds(outcome.started_at)}{where}")
+        parts.append(f"runs from {clock(outcome.started_at)}{where}")
     if outcome.evictions:
-        parts.append(f"is evicted {counted(len(outcome.evictions), 'time')} ({listed(outcome.evictions, most=2)})")
+        times = f" {len(outcome.evictions):,} times" if len(outcome.evictions) > 1 else ""
+        parts.append(f"is evicted{times} ({listed(outcome.evictions, most=2)})")
+    if outcome.waited and outcome.state != "Pending":
+        parts.insert(len(parts) if outcome.evictions else 0, f"waits {seconds(outcome.waited)}")
     if outcome.finished_at is not None:
-        parts.append(f"{outcome.state} at {seconds(outcome.finished_at)}")
+        parts.append(f"{outcome.state} at {clock(outcome.finished_at)}")
     else:
         parts.append(f"stays {outcome.state}{f': {outcome.reason}' if outcome.reason else ''}")
     return ", ".join(parts)
 
 
-def _figures(totals: "Totals") -> dict[str, object]:
+def _figures(totals: "Totals", clock: "Clock") -> dict[str, object]:
     return {
         "Workloads that start": totals.started,
         "Evicted": totals.evicted,
@@ -103,5 +108,5 @@ def _figures(totals: "Totals") -> dict[str, object]:
         "Waits in all": seconds(totals.waited),
         "GPU-hours": f"{totals.gpu_hours:,.2f}",
         "Mean GPUs in use": f"{totals.mean_gpus:,.2f}",
-        "Ends at": seconds(totals.ends_at),
+        "Ends at": clock(totals.ends_at),
     }

@@ -1,42 +1,46 @@
 """`berth why`."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
+from cyclopts import Parameter
+
+from berth.cli.completion import workload_names
 from berth.cli.options import At, Namespace, Output
 from berth.cli.output import print_document
 from berth.cli.source import HERE, Source
 from berth.cli.terminal import one_line, progress, say, table
-from berth.shared.wording import counted, listed, seconds, titled
+from berth.shared.wording import counted, listed, titled
 
 if TYPE_CHECKING:
+    from berth.cli.times import Clock
     from berth.engine.why import Answer
 
 
 def why(
-    target: str, /, *, namespace: Namespace = "default", at: At = "", output: Output = "table", source: Source = HERE
+    *target: Annotated[str, Parameter(help="KIND/NAME, such as jobset/train.", completer=workload_names)],
+    namespace: Namespace = "default",
+    at: At = "",
+    output: Output = "table",
+    source: Source = HERE,
 ) -> None:
-    """Say why a workload waits, or what happened to it.
-
-    Parameters
-    ----------
-    target
-        KIND/NAME, such as jobset/train.
-    """
-    from berth.cli.targets import key_of_target
+    """Say why a workload waits, or what happened to it."""
+    from berth.cli.targets import key_of_one
+    from berth.cli.times import clock_of
     from berth.engine.moment import moment_of
     from berth.engine.why import why
 
-    key = key_of_target(target, namespace)
+    key = key_of_one(target, namespace)
     with source.log() as log, progress("reading the log"):
         answer = why(log, key, *moment_of(log, at))
+        clock = clock_of(log.start_time())
     if output in ("json", "yaml"):
         print_document(answer, output)
     else:
-        _print_answer(answer)
+        _print_answer(answer, clock)
 
 
-def _print_answer(answer: "Answer") -> None:
-    say(one_line(f"{answer.kind} {answer.namespace}/{answer.name} is {answer.state} at {seconds(answer.time)}."))
+def _print_answer(answer: "Answer", clock: "Clock") -> None:
+    say(one_line(f"As of {clock(answer.time)}, {answer.kind} {answer.namespace}/{answer.name} is {answer.state}."))
     say(one_line(answer.summary))
     position = f", behind {counted(answer.ahead, 'other')}" if answer.ahead else ""
     details = [
@@ -49,4 +53,4 @@ def _print_answer(answer: "Answer") -> None:
         say()
         table((), details, indent="  ")
     say()
-    table((), [(seconds(step.time), step.text) for step in answer.story], indent="  ")
+    table((), [(clock(step.time), step.text) for step in answer.story], indent="  ")

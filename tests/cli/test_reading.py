@@ -19,7 +19,9 @@ from tests.support.objects import (
     resource_slice,
     stage,
 )
+from tests.support.programs import run
 from tests.support.run import write
+from tests.support.servers import BERTH
 
 CLUSTER = [
     node("n1", gpus=4, labels={"zone": "a", "node-role.kubernetes.io/worker": ""}),
@@ -93,6 +95,24 @@ def test_get_takes_short_names_single_objects_and_selectors(read):
     assert yaml.safe_load(read("get", "nodes", "-o", "yaml").out) == {"nodes": rows(read, "nodes")}
 
 
+def test_get_has_the_other_habits_of_kubectl(read):
+    assert read("-n", "other", "get", "wl", "-o", "name").out == "pod/huge\n"
+    assert read("get", "job/next", "js/train", "-o", "name").out.split() == ["job/next", "jobset/train"]
+    assert names(read, "nodes", "n2", "n1") == ["n2", "n1"]
+    assert names(read, "pods", "--node", "n2") == ["notebook"]
+    assert read("get", "nodes", "--no-headers").out.split()[0] == "n1"
+
+
+def test_the_shell_completes_commands_listings_and_workloads(simulated):
+    def completed(*words):
+        script = f'source <({BERTH} completion bash); COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _berth'
+        return run("bash", "-c", f'{script}; echo "${{COMPREPLY[@]}}"', "-", BERTH, *words).split()
+
+    assert completed("wh") == ["why", "whatif"]
+    assert completed("get", "no") == ["nodes"]
+    assert completed("why", "--record", simulated[1], "-n", "other", "") == ["pod/huge"]
+
+
 def test_a_node_shows_the_peak_of_serial_stages_and_what_the_filter_saves(read):
     (busy,), (idle,) = rows(read, "nodes", "n1", "--at", "1s"), rows(read, "nodes", "n1")
     assert (busy["used"][GPU], busy["free"][GPU], idle["used"][GPU]) == ("4", "0", "0")
@@ -105,6 +125,12 @@ def test_a_queue_shows_its_use_and_its_backlog(read):
     (row,) = rows(read, "queues", "--at", "15s")
     assert (row["admitted"], row["pending"]) == (1, 1)
     assert {quota["resource"]: quota["used"] for quota in row["quotas"]} == {"cpu": "2", GPU: "4"}
+
+
+def test_a_stopped_queue_says_so(tmp_path):
+    manifest = write(tmp_path / "input.json", flavor(), queue(stopPolicy="Hold"))
+    command("simulate", "-f", manifest, "--record", tmp_path / "run.db")
+    assert "stopPolicy is Hold" in command("get", "queues", "--record", tmp_path / "run.db").out
 
 
 def test_devices_and_claims_show_who_holds_what(read):
@@ -131,9 +157,11 @@ def test_the_log_is_whole_and_its_filters_pick_from_it(read):
     assert log("--since", "5s", "--until", "5s") == [each for each in events if each["time"][14:19] == "00:05"]
     assert log("--type", "gang") == [each for each in events if each["type"].startswith("gang.")]
     assert [each["state"] for each in log("job/next", "--type", "workload")] == ["Pending", "Running", "Completed"]
-    assert [each["gang"][:14] for each in log("-n", "other", "--type", "gang.blocked")] == ["Pod/other/huge"]
+    assert {each["gang"][:14] for each in log("-n", "other", "--type", "gang.blocked")} == {"Pod/other/huge"}
     assert len(log("--node", "n1", "--type", "gang.placed")) == 2
     assert [each["type"] for each in log("--device", "gpu-0")] == ["object.applied", "gang.placed"]
+    assert log("--tail", "3") == events[-3:]
+    assert log("job", "next", "--tail", "2") == log("pod/next-0", "-A")[-2:]
     assert len(read("log").out.splitlines()) == len(events)
 
 
@@ -154,6 +182,10 @@ def test_wait_tells_met_from_not_yet_from_never(read):
         ("get pods -o xml", 2),
         ("get pods --nats nats://127.0.0.1:1", 2),
         ("get job/absent", 1),
+        ("get job/next node/n1", 2),
+        ("get jobs a b -w", 2),
+        ("get queues --node n1", 2),
+        ("why", 2),
         ("replay --at 99999", 1),
         ("log --type nonsense", 2),
         ("log train", 2),

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import sqlite3
 from contextlib import closing
 
@@ -47,7 +48,7 @@ def rewritten(path, forge):
 
 def test_why(berth, record):
     screen = berth("why", "job/second", "--at", "10m", "--record", record)
-    assert screen.startswith("Job default/second is Pending at 10m.")
+    assert screen.startswith("As of 10m, Job default/second is Pending.")
     assert "Job default/first" in screen
     assert "is not a workload in this log" in berth("why", "job/second", "-n", "other", "--record", record, status=1)
     assert "is not KIND/NAME" in berth("why", "second", "--record", record, status=2)
@@ -67,6 +68,7 @@ def test_usage_in_each_format(berth, record):
     (row,) = json.loads(berth("usage", "--since", "90m", "-o", "json", "--record", record))["usage"]
     assert row == {"queue": None, "namespace": "default", "gpuHours": 2, "cpuHours": 0.5}
     assert berth("usage", "-o", "csv", "--record", record).splitlines()[1] == ",default,8.000000,2.000000"
+    assert json.loads(berth("usage", "-n", "other", "-o", "json", "--record", record))["usage"] == []
 
 
 def test_csv_keeps_a_name_as_text(berth, tmp_path):
@@ -110,6 +112,9 @@ def test_all_four_on_a_running_berth(berth, tmp_path):
                 {row["cause"] or row["state"] for row in ask("get", "workloads")["workloads"]} == {"Running", "room"}
             )
         )
+        dated = re.findall(r"20\d\d-\S+Z", berth("why", "job", "second", "--data", tmp_path / "data"))
+        assert ask("get", "nodes", "--at", dated[0]).keys() == {"nodes"}
+        assert dated[-1][:4] in berth("get", "pods", "--data", tmp_path / "data")
         assert ask("why", "job/second")["remedy"]["end"] == ["Job/default/first"]
         (second,) = ask("whatif", "-f", write(tmp_path / "n2.json", o.node("n2", gpus=4)))["workloads"]
         assert (second["baseline"]["nodes"], second["changed"]["nodes"]) == (["n1"], ["n2"])

@@ -55,6 +55,15 @@ def test_an_urgent_job_shows_whom_it_evicts(one_node):
 def test_without_a_node(one_node):
     comparison = ask(one_node, without=["Node//n1"], at="5m")
     assert (comparison.baseline.still_waiting, comparison.changed.still_waiting) == (0, 2)
+    assert differences(comparison)["first"][1].evictions == ["node n1 was lost"]
+    assert (comparison.baseline.evicted, comparison.changed.evicted) == (0, 1)
+
+
+def test_the_change_itself_comes_first_and_then_those_that_it_hurts_most():
+    work = o.job("first", gpus=4, run_for="1h"), o.job("second", gpus=4, run_for="1h")
+    batches = run(o.node(gpus=4), o.priority_class("high", 10), *work).batches
+    comparison = ask(batches, o.job("urgent", gpus=4, priorityClassName="high"), at="5m")
+    assert list(differences(comparison)) == ["urgent", "first", "second"]
 
 
 def test_without_a_job_that_has_yet_to_arrive(one_node):

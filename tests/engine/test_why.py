@@ -109,7 +109,27 @@ def test_a_long_story_keeps_its_start_and_its_end():
 
 
 def test_what_is_not_a_workload(racks):
-    with pytest.raises(NotFound, match="Job default/train is not a workload in this log at that moment"):
+    with pytest.raises(NotFound, match="Job default/train is not there yet: it arrives at 1m"):
         ask(racks, "Job/train", at="30s")
     with pytest.raises(BadInput, match="name a JobSet, a Job or a Pod"):
         ask(racks, "LocalQueue/q")
+
+
+def test_a_name_of_another_kind_or_namespace_is_pointed_out():
+    with pytest.raises(NotFound, match="which has JobSet vision/train"):
+        ask(run(o.node(), o.jobset("train", namespace="vision")), "Job/train")
+
+
+def test_a_simulated_pod_or_job_is_answered_by_its_owner_and_not_by_a_namesake():
+    result = run(o.node(), o.jobset("a", o.stage("b", replicas=2)), o.job("a-b"))
+    owners = {target: ask(result, target).name for target in ("Job/a-b-1", "Pod/a-b-1-0", "Pod/a-b-0")}
+    assert owners == {"Job/a-b-1": "a", "Pod/a-b-1-0": "a", "Pod/a-b-0": "a-b"}
+    with pytest.raises(NotFound):
+        ask(result, "Job/a-b-2")
+
+
+def test_the_story_has_readiness_and_the_summary_has_restarts():
+    worker = o.stage(fail_first=2, ready_after="10s", spec={"backoffLimit": 0})
+    answer = ask(run(o.node(), o.jobset("js", worker, failurePolicy={"maxRestarts": 3})), "JobSet/js")
+    assert "It restarted 2 times, most recently: Job js-worker-0 failed" in answer.summary
+    assert [step.time for step in answer.story if step.text == "worker: 1 pod ready"] == [10, 70, 130]

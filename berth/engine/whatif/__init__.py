@@ -51,7 +51,7 @@ class Difference(Row, frozen=True):
 
 class Comparison(Row, frozen=True):
     time: float  # Of the fork, in seconds from the log's start.
-    workloads: list[Difference]
+    workloads: list[Difference]  # Those that it affects most come first.
     baseline: Totals
     changed: Totals
     assumptions: list[str]
@@ -70,13 +70,14 @@ def whatif(log: Reader, question: Question, at: int | None = None, now: Instant 
 
     horizon = max(baseline.now, changed.now)
     before, after = baseline.outcomes(horizon), changed.outcomes(horizon)
+    differences = (
+        Difference(*split_key(key), before.get(key), after.get(key))
+        for key in before | after
+        if _gist(before.get(key)) != _gist(after.get(key))
+    )
     return Comparison(
         time=(fork.now - log.start_time()) / SECOND,
-        workloads=[
-            Difference(*split_key(key), before.get(key), after.get(key))
-            for key in before | after
-            if _gist(before.get(key)) != _gist(after.get(key))
-        ],
+        workloads=sorted(differences, key=_weight, reverse=True),
         baseline=baseline.totals(before, horizon),
         changed=changed.totals(after, horizon),
         assumptions=list(fork.assumptions()),
@@ -118,7 +119,7 @@ class _Fork:
             yield f"A Job's pods that still run at the log's end go on for {run_for} more."
         yield f"Pods run as their berth.sim annotations say, or else a Job's for {run_for} and others for ever."
         if count := sum(len(facts) for _, facts in self.recorded):
-            yield f"The log's {counted(count, 'later change')} come as recorded, except to the objects named here."
+            yield f"It replays {counted(count, 'later change')} from the log, except to the objects named here."
         else:
             yield "Nothing else arrives, unless a berth.sim annotation has scheduled it."
         yield "Deciding, starting and stopping take no time."
@@ -127,6 +128,13 @@ class _Fork:
 def _latest(log: Reader, kind: type[Fact], seq: int) -> Fact | None:
     entries = takewhile(lambda entry: entry.seq <= seq, log.events(Query(types=(str(kind.__struct_config__.tag),))))
     return next((entry.event for entry in reversed(list(entries)) if isinstance(entry.event, kind)), None)
+
+
+def _weight(difference: Difference) -> tuple[bool, bool, bool, float]:
+    before, after = difference.baseline, difference.changed
+    if before is None or after is None:
+        return True, True, True, 0
+    return False, before.evictions != after.evictions, before.state != after.state, abs(before.waited - after.waited)
 
 
 def _gist(outcome: Outcome | None) -> Outcome | None:

@@ -14,7 +14,7 @@ from berth.shared.events.allocation import GangEvicted
 from berth.shared.events.base import Service
 from berth.shared.events.facts import ObjectApplied, ObjectDeleted
 from berth.shared.events.orchestration import WorkloadChanged, WorkloadState
-from berth.shared.kube.meta import Key
+from berth.shared.kube.meta import Key, split_key
 
 Arrival = tuple[Instant, list[Event]]
 
@@ -60,7 +60,7 @@ class Future(Simulation):
         self._groups_over = {each.position for groups in view.pods.values() for each in groups if each.has_ended}
         self._pending_since = {key: now for key, each in view.workloads.items() if each.status.state == "Pending"}
         self._waited: Counter[Key] = Counter()
-        self._evictions: defaultdict[Key, list[str]] = defaultdict(list)
+        self._evictions: defaultdict[Key, dict[Instant, str]] = defaultdict(dict)
         self._assume_run_times(run_times)
 
     def play(self, arrivals: Iterable[Arrival], until: Instant | None) -> None:
@@ -71,6 +71,7 @@ class Future(Simulation):
             self.now = time
             self.log(Service.GATEWAY, facts)
         self.run(until)
+        self.conclude()
 
     def log(self, service: Service, events: list[Event]) -> None:
         if not events:
@@ -79,6 +80,7 @@ class Future(Simulation):
         self._meter.fold(self.batches[-1])
         for event in events:
             self._note(event)
+        self._note_lost_nodes({event.key for event in events if type(event) is ObjectDeleted})
         arrived = [event.object.key for event in events if type(event) is ObjectApplied]
         self._assume_run_times(arrived)
         # What is to be left out may still be due to arrive. It leaves before any service has had a turn.
@@ -110,15 +112,28 @@ class Future(Simulation):
             if event.state == "Pending":
                 self._pending_since[event.workload] = self.now
         elif type(event) is GangEvicted and (gang := self.view.gangs.get(event.gang)):
-            for key in {key for pod_set in gang.request.pod_sets for key in gang.request.workloads_in(pod_set)}:
-                self._evictions[key].append(event.reason)
+            for key in gang.workloads:
+                self._evictions[key].setdefault(self.now, event.reason)
+
+    def _note_lost_nodes(self, deleted: set[Key]) -> None:
+        """No service has answered yet, so the view still has their pods as running."""
+        lost = {split_key(key).name for key in deleted if key.startswith("Node/")}
+        victims = {
+            (slots.running[rank].workload, node)
+            for gang in (self.view.gangs.values() if lost else ())
+            for slots in (gang.slots or {}).values()
+            for rank, node in slots.held()
+            if node in lost and rank in slots.running
+        }
+        for key, node in sorted(victims):
+            self._evictions[key].setdefault(self.now, f"node {node} was lost")
 
     def _outcome(self, key: Key, horizon: Instant) -> Outcome:
         row = workload_row(self.view, key)
         groups = (each for each in self.view.pods.get(key, ()) if each.position not in self._groups_over)
         nodes = {node for group in groups for node in group.started.nodes}
         waited = (self._waited[key] + horizon - self._pending_since.get(key, horizon)) / SECOND
-        evictions = self._evictions.get(key, [])
+        evictions = list(self._evictions.get(key, {}).values())
         return Outcome(row.state, row.reason, row.started_at, row.finished_at, waited, sorted(nodes), evictions)
 
     def _gpu_hours(self, now: Instant) -> float:

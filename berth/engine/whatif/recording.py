@@ -89,7 +89,7 @@ def _as_submitted(fact: Event) -> Event | None:
     if type(fact) is not ObjectApplied:
         return fact
     submitted = _without_results(fact.object)
-    return submitted and structs.replace(fact, object=submitted)
+    return structs.replace(fact, object=submitted) if submitted else None
 
 
 def _without_results(applied: AnyObject) -> AnyObject | None:

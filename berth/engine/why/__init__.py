@@ -2,20 +2,19 @@
 
 from collections.abc import Iterator
 from heapq import merge
-from itertools import takewhile
 from operator import attrgetter
 
+from berth.engine.names import entries_about, not_found, owner_of
 from berth.engine.why.story import Step, Story, Wait
 from berth.services.allocation import Allocation
 from berth.shared.client.rows import Row
 from berth.shared.clock import SECOND, Instant, spell_duration
-from berth.shared.edge.jobs import POD_GROUP_LABEL, controller_of
-from berth.shared.errors import BadInput, NotFound
+from berth.shared.edge.jobs import POD_GROUP_LABEL
+from berth.shared.errors import BadInput
 from berth.shared.events.facts import ObjectApplied
 from berth.shared.events.orchestration import POD_GROUP, WorkloadState
 from berth.shared.explanation import Explanation, Remedy
 from berth.shared.kube.meta import Key, key_of, split_key
-from berth.shared.log.query import Query
 from berth.shared.log.reader import Reader
 from berth.shared.log.records import Entry
 from berth.shared.wording import counted, listed, titled
@@ -23,6 +22,7 @@ from berth.shared.wording import counted, listed, titled
 __all__ = ["Answer", "why"]
 
 _WORKLOAD_KINDS = ("JobSet", "Job", "Pod")
+_VERDICTS = {"Suspended": "It is suspended", "Failed": "It failed", "Rejected": "It is rejected", "Pending": "It waits"}
 _FIRST_STEPS, _LAST_STEPS = 20, 80
 
 
@@ -55,10 +55,9 @@ def why(log: Reader, key: Key, at: int | None = None, now: Instant | None = None
     seq = last.seq if last else 0
     story = _story(log, key, seq)
     if story.status is None or last is None:
-        owner = controller_of(story.object)[0] if story.object else ""
-        if owner.partition("/")[0] in _WORKLOAD_KINDS[: _WORKLOAD_KINDS.index(split_key(key).kind)]:
+        if owner := owner_of(log, key, seq):
             return why(log, owner, at, now)
-        raise NotFound(f"{titled(key)} is not a workload in this log{'' if at is None else ' at that moment'}")
+        raise not_found(log, key, seq)
     now = max(last.time, now or 0)
     story.pass_time(now)
     explanation = _explanation(log, story, seq, now)
@@ -69,7 +68,7 @@ def why(log: Reader, key: Key, at: int | None = None, now: Instant | None = None
         time=(now - log.start_time()) / SECOND,
         state=state,
         summary=" ".join(_summary(story, state, story.status.reason, explanation)),
-        cause=obstacle and obstacle.cause,
+        cause=obstacle.cause if obstacle else None,
         never=explanation.never,
         queue=explanation.queue or story.queue or None,
         ahead=explanation.ahead,
@@ -95,15 +94,12 @@ def _story(log: Reader, key: Key, seq: int) -> Story:
 
 def _entries(log: Reader, key: Key, seq: int) -> Iterator[Entry]:
     """A Pod's include those of its pod group, in whose name its gangs are."""
-
-    def about(subject: Key) -> Iterator[Entry]:
-        return takewhile(lambda entry: entry.seq <= seq, log.events(Query(key=subject)))
-
     kind, namespace, _ = split_key(key)
-    own = list(about(key))
+    own = list(entries_about(log, key, seq))
     copies = (entry.event.object for entry in own if type(entry.event) is ObjectApplied and kind == "Pod")
     groups = {copy.metadata.labels.get(POD_GROUP_LABEL, "") for copy in copies} - {""}
-    return merge(own, *(about(key_of(POD_GROUP, namespace, group)) for group in groups), key=attrgetter("seq"))
+    shared = (entries_about(log, key_of(POD_GROUP, namespace, group), seq) for group in groups)
+    return merge(own, *shared, key=attrgetter("seq"))
 
 
 def _explanation(log: Reader, story: Story, seq: int, now: Instant) -> Explanation:
@@ -124,7 +120,7 @@ def _summary(story: Story, state: WorkloadState, reason: str, explanation: Expla
     elif state == "Pending" and story.waiting:
         yield "Nothing holds it up: it is about to be placed."
     elif reason and state != "Running":
-        yield f"{reason[0].upper()}{reason[1:]}."
+        yield f"{_VERDICTS[state]}: {reason}." if state in _VERDICTS else f"{reason[0].upper()}{reason[1:]}."
     yield from _past(story, state)
 
 
@@ -137,10 +133,10 @@ def _past(story: Story, state: WorkloadState) -> Iterator[str]:
         yield "It started at once."
     if story.nodes:
         yield f"It {'has run' if state == 'Running' else 'ran'} for {spell_duration(ran)} on {listed(story.nodes)}."
-    if len(story.evictions) == 1:
-        yield f"It was evicted once: {story.evictions[0]}."
-    elif story.evictions:
-        yield f"It was evicted {len(story.evictions)} times, most recently: {story.evictions[-1]}."
+    for verb, reasons in ("was evicted", story.evictions), ("restarted", story.restarts):
+        if reasons:
+            how_often = "once" if len(reasons) == 1 else f"{len(reasons):,} times, most recently"
+            yield f"It {verb} {how_often}: {reasons[-1]}."
 
 
 def _abridged(steps: list[Step]) -> list[Step]:

@@ -18,7 +18,7 @@ from berth.shared.events.allocation import (
     SlotsMoved,
 )
 from berth.shared.events.base import GangId, workload_of
-from berth.shared.events.edge import GangAbandoned, JobProgressed, PodsEnded, PodsStarted, SlotsLost
+from berth.shared.events.edge import GangAbandoned, JobProgressed, PodsEnded, PodsReady, PodsStarted, SlotsLost
 from berth.shared.events.facts import ObjectApplied, ObjectDeleted
 from berth.shared.events.orchestration import (
     MAIN,
@@ -60,12 +60,14 @@ class Story:
         self.waiting: dict[GangId, Obstacle | None] = {}
         self.nodes: dict[str, None] = {}
         self.evictions: list[str] = []
+        self.restarts: list[str] = []
         self.queue = ""
         self._log_start = log_start
         self._time = log_start
         self._deleted = False
         self._waits: dict[str, tuple[str, Duration]] = {}
         self._begun: set[tuple[GangId, str]] = set()
+        self._ready: set[tuple[GangId, str]] = set()
         self._stages_started: set[str] = set()
         self._jobs_at: dict[tuple[str, str], set[int]] = {}  # By stage, and Ready or Complete.
 
@@ -126,11 +128,16 @@ class Story:
             case PodsStarted():
                 self._begun.add((event.gang, event.pod_set))
                 self.nodes |= dict.fromkeys(self._own_nodes(event))
+            case PodsReady():
+                self._ready.add((event.gang, event.pod_set))
             case StageStarted():
                 self._stages_started.add(event.stage)
             case JobSetRestarted():
+                self.restarts.append(event.reason)
                 self._stages_started.clear()
                 self._jobs_at.clear()
+            case JobRestarted():
+                self.restarts.append(event.reason)
             case JobProgressed():
                 self._note_progress(event)
 
@@ -165,6 +172,8 @@ class Story:
                 yield f"{_pods(event.pod_set, len(event.ranks))} moved to {listed(event.nodes)}"
             case PodsStarted() if (event.gang, event.pod_set) not in self._begun:
                 yield f"{_pods(event.pod_set, len(event.ranks))} started"
+            case PodsReady() if (event.gang, event.pod_set) not in self._ready:
+                yield f"{_pods(event.pod_set, len(event.ranks))} ready"
             case PodsEnded(phase="Failed"):
                 yield _because(f"{_pods(event.pod_set, len(event.ranks))} failed", event.reason)
             case JobProgressed() if event.outcome and event.stage != MAIN:

@@ -119,6 +119,6 @@ def _gpus_first(quota: QuotaRow) -> bool:
 
 
 def _bar(quota: QuotaRow) -> Bar:
-    used, nominal = parse(quota.used), parse(quota.nominal)
-    whole = max(used, nominal) or 1
-    return Bar(quota, float(min(used, nominal) / whole), float(max(0, used - nominal) / whole))
+    used, nominal = float(parse(quota.used)), float(parse(quota.nominal))
+    whole = max(used, nominal) or 1.0
+    return Bar(quota, min(used, nominal) / whole, max(0.0, used - nominal) / whole)
