@@ -36,7 +36,8 @@ def _backlog(metrics: Metrics, now: Instant) -> Iterator[Metric]:
     yield _gauges("blocked_gangs", "Waiting gangs, by what blocks them.", ["cause"], causes)
     yield _histogram("wait_seconds", "From a gang's request to its placement.", metrics.wait)
     yield _histogram("decision_seconds", "From a gang's request to the first decision on it.", metrics.decision)
-    yield CounterMetricFamily("berth_preemptions", "Gangs evicted for another.", metrics.preemptions)
+    yield _counter("preemptions", "Gangs evicted for another.", metrics.preemptions)
+    yield _counter("compatibility_refusals", "Gangs kept out by a compatibility group.", metrics.compatibility_refusals)
 
 
 def _quota(view: View) -> Iterator[Metric]:
@@ -92,8 +93,12 @@ def _health(metrics: Metrics, now: Instant, silence_seconds: float) -> Iterator[
     yield _gauges("service_lag_seconds", "The age of a service's oldest unanswered input.", ["service"], lags)
     yield _gauge("journal_silence_seconds", "Since this gateway last heard the journal.", silence_seconds)
     yield _gauge("edge_synced", "Whether the log holds the whole cluster.", metrics.synced)
-    yield CounterMetricFamily("berth_kubelet_refusals", "Pods that a kubelet turned away.", metrics.refusals)
-    yield CounterMetricFamily("berth_events", "Events in the log.", metrics.position)
+    yield _counter("kubelet_refusals", "Pods that a kubelet turned away.", metrics.kubelet_refusals)
+    yield _counter("events", "Events in the log.", metrics.position)
+
+
+def _counter(name: str, meaning: str, value: int) -> Metric:
+    return CounterMetricFamily(f"berth_{name}", meaning, value)
 
 
 def _gauge(name: str, meaning: str, value: float) -> Metric:

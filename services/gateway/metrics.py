@@ -48,7 +48,8 @@ class Metrics(Fold):
         self.wait = Histogram(WAIT_SECONDS)
         self.decision = Histogram(DECISION_SECONDS)
         self.preemptions = 0
-        self.refusals = 0
+        self.kubelet_refusals = 0
+        self.compatibility_refusals = 0
         self.synced = False
         self._unanswered: dict[Service, deque[tuple[int, Instant]]] = {service: deque() for service in INPUTS}
 
@@ -81,12 +82,13 @@ class Metrics(Fold):
                 self.waiting.pop(gang, None)
             case GangBlocked(gang, obstacle) if gang in self.waiting:
                 self._decided(gang, obstacle.cause)
+                self.compatibility_refusals += obstacle.cause == "compatibility"
             case GangReserved(gang) if gang in self.waiting:
                 self._decided(gang, "preemption")
             case GangEvicted(preemptor=preemptor):
                 self.preemptions += bool(preemptor)
             case NodeRefused():
-                self.refusals += 1
+                self.kubelet_refusals += 1
             case EdgeSynced() | EdgeLost():
                 self.synced = type(event) is EdgeSynced
 
