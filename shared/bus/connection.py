@@ -4,8 +4,10 @@ import asyncio
 import logging
 import os
 import ssl
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Coroutine, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from nats import errors
 from nats.aio.client import Client
@@ -32,6 +34,19 @@ async def connected(urls: str, patience: float) -> AsyncIterator[Client]:
                 await client.close()
 
 
+@contextmanager
+def cancellable() -> Iterator[None]:
+    """Around a call to the library, which swallows a cancellation that comes as it flushes or as its answer does."""
+    task = asyncio.current_task()
+    assert task
+    before = task.cancelling()
+    try:
+        yield
+    finally:
+        if task.cancelling() > before:
+            raise asyncio.CancelledError
+
+
 async def _connect(client: Client, servers: list[str], patience: float) -> None:
     last_trouble = ""
 
@@ -46,6 +61,7 @@ async def _connect(client: Client, servers: list[str], patience: float) -> None:
         servers,
         name="berth",
         tls=_tls(servers),
+        **_credentials(servers[0]),
         no_echo=True,  # Within a process, messages go by reference.
         error_cb=note_trouble,
         max_reconnect_attempts=-1,
@@ -56,10 +72,35 @@ async def _connect(client: Client, servers: list[str], patience: float) -> None:
         flush_timeout=5,
     )
     try:
-        async with asyncio.timeout(patience):
-            await connecting
+        await _within(patience, connecting)
     except NATS_ERRORS as error:
         raise Unavailable(redact(f"cannot reach NATS at {','.join(servers)}: {last_trouble or error}")) from None
+
+
+async def _within(seconds: float, attempts: Coroutine[Any, Any, None]) -> None:
+    """The library may swallow a cancellation, and would then go on trying for ever."""
+    task = asyncio.create_task(attempts)
+    try:
+        await asyncio.wait([task], timeout=seconds)
+    finally:
+        while task.cancel():
+            await asyncio.wait([task], timeout=0.1)
+    if task.cancelled():
+        raise TimeoutError("it does not answer")
+    task.result()
+
+
+def _credentials(url: str) -> dict[str, Any]:
+    """The library would send them still percent-encoded. Those of the first server count for all."""
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        raise BadInput("a NATS URL reads nats://USER:PASSWORD@HOST:PORT, with the password percent-encoded") from None
+    if parts.username is None:
+        return {}
+    if parts.password is None:
+        return {"token": unquote(parts.username)}
+    return {"user": unquote(parts.username), "password": unquote(parts.password)}
 
 
 def _tls(servers: list[str]) -> ssl.SSLContext | None:

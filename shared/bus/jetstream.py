@@ -8,7 +8,7 @@ from nats.js.api import Header
 from nats.js.errors import APIError, NotFoundError
 
 from berth.shared.bus import Stream, Unavailable
-from berth.shared.bus.connection import NATS_ERRORS
+from berth.shared.bus.connection import NATS_ERRORS, cancellable
 
 NAME = "BERTH_EVENTS"
 SUBJECTS = "berth.events.*"
@@ -53,6 +53,7 @@ class JetStream(Stream):
 @contextmanager
 def _translated() -> Iterator[None]:
     try:
-        yield
+        with cancellable():
+            yield
     except NATS_ERRORS as error:
         raise Unavailable(f"JetStream failed: {str(error) or type(error).__name__}") from None

@@ -12,7 +12,7 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 
 from berth.shared.bus import Message, News, NobodyServes, Reply, Request, Route, Topic, Unavailable
-from berth.shared.bus.connection import NATS_ERRORS, connected
+from berth.shared.bus.connection import NATS_ERRORS, cancellable, connected
 from berth.shared.bus.jetstream import JetStream
 from berth.shared.bus.local import LocalBus, answer_safely
 from berth.shared.bus.parts import Joiner, TooLarge, split
@@ -130,9 +130,9 @@ class NatsBus(LocalBus):
         parts = list(split(message, self.client.max_payload - HEADER_ROOM))
         try:
             for part in parts:
-                await self.client.publish(
-                    subject, part.data, reply_to if part is parts[-1] else "", dict(part.headers) or None
-                )
+                reply = reply_to if part is parts[-1] else ""
+                with cancellable():
+                    await self.client.publish(subject, part.data, reply, dict(part.headers) or None)
         except NATS_ERRORS as error:
             raise Unavailable(f"cannot send on {subject}: {error}") from None
 
@@ -159,7 +159,8 @@ class NatsBus(LocalBus):
         try:
             with suppress(*NATS_ERRORS):  # If the connection is down, the subscription is made when it is back.
                 for _ in range(2):  # The library lets the first ping overtake the subscription.
-                    await self.client.flush(2)
+                    with cancellable():
+                        await self.client.flush(2)
             yield
         finally:
             with suppress(*NATS_ERRORS):

@@ -2,10 +2,11 @@
 
 import asyncio
 import time
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from random import Random
 
 import pytest
+from nats.aio.client import Client
 
 from berth.shared.bus import Message, NobodyServes, Route, Topic, Unavailable
 from berth.shared.bus.local import LocalBus
@@ -120,6 +121,26 @@ async def test_a_busy_process_still_gives_signs_of_life(url):
         await listening
 
 
+async def test_a_sender_that_is_cancelled_in_mid_flush_stops(url):
+    async with connect(url, 60) as bus:
+        sending = asyncio.create_task(bus.publish(NEWS, "a" * 10_000_000))
+        await asyncio.sleep(0)
+        sending.cancel()
+        await asyncio.wait([sending])
+    assert sending.cancelled()
+
+
+async def test_connecting_ends_even_if_the_library_swallows_a_cancellation(url, monkeypatch):
+    async def stubborn(*_, **__):
+        with suppress(asyncio.CancelledError):
+            await asyncio.Future()
+        await asyncio.sleep(60)
+
+    monkeypatch.setattr(Client, "connect", stubborn)
+    with pytest.raises(Unavailable, match="does not answer"):
+        await AsyncExitStack().enter_async_context(connect(url, 0.01))
+
+
 async def test_a_wrong_password_is_reported_and_not_repeated():
     with Nats("--user=berth", "--pass=right") as server:
         async with connect(server.url.replace("//", "//berth:right@"), 60) as bus:
@@ -127,6 +148,13 @@ async def test_a_wrong_password_is_reported_and_not_repeated():
         with pytest.raises(Unavailable, match="Authorization") as refusal:
             await AsyncExitStack().enter_async_context(connect(server.url.replace("//", "//berth:wrong@"), 3))
     assert "wrong" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(("flags", "user"), [(["--user=berth", "--pass=a@/,%41"], "berth:"), (["--auth=a@/,%41"], "")])
+async def test_credentials_are_percent_encoded_as_in_any_url(flags, user):
+    with Nats(*flags) as server:
+        async with connect(server.url.replace("//", f"//{user}a%40%2F%2C%2541@"), 60) as bus:
+            assert bus.client.is_connected
 
 
 async def test_tls_checks_the_server_and_never_falls_back(url, tmp_path, monkeypatch):
