@@ -75,6 +75,12 @@ class Store(Reader):
             return archive.page(after)
         raise LogError(f"the event at seq {after + 1} is missing")
 
+    def start_time(self) -> Instant:
+        if archive := self._archive_with(1):
+            return archive.start_time()
+        with self.database.reading() as connection:
+            return connection.scalar(select(_batches.time).order_by(_batches.seq).limit(1)) or 0
+
     def seq_at(self, time: Instant) -> int:
         last = select(_batches.seq + _batches["count"] - 1).where(_batches.time <= max(-1, min(time, 2**63 - 1)))
         with self.database.reading() as connection:

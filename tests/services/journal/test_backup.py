@@ -73,6 +73,7 @@ def test_archived_history_is_still_read_and_verified(record, database, tmp_path)
     assert contents(database) == contents(record)
     assert contents(tmp_path / "two.db") == contents(record)[:3]
     with Store.open(database) as log:
+        assert log.start_time() == 1_000_000
         assert list(log.state(Echo, log.seq_at(2_500_000)).due) == ["a", "b", "c"]
         assert [entry.seq for entry in log.events(Query(key="Node//b"))] == [2]
 
