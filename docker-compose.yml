@@ -28,7 +28,7 @@ x-service: &service
     journal: { condition: service_healthy }
   healthcheck:
     <<: *probe
-    test: [CMD, python, -c, "from urllib.request import urlopen; urlopen('http://127.0.0.1:8080/healthz')"]
+    test: [CMD, python, -c, "from urllib.request import urlopen; urlopen('http://127.0.0.1:8080/readyz')"]
 
 services:
   # Generates the passwords and tokens once, each into a volume that only its users mount. It also builds the image.
@@ -90,6 +90,7 @@ services:
     volumes:
       - bus-secret:/run/berth/bus:ro
       - database-secret:/run/berth/database:ro
+      - history:/data  # For backups and archives.
     depends_on:
       nats: { condition: service_healthy }
       postgres: { condition: service_healthy }
@@ -120,6 +121,8 @@ services:
     environment:
       <<: *environment
       BERTH_DATA: /data
+      BERTH_PUBLIC_URL: http://127.0.0.1:${BERTH_PORT:-8080}
+      BERTH_TRACE_URL: http://127.0.0.1:${BERTH_JAEGER_PORT:-16686}/trace/{trace}
     ports: ["127.0.0.1:${BERTH_PORT:-8080}:8080"]
     volumes:
       - bus-secret:/run/berth/bus:ro
@@ -162,6 +165,7 @@ volumes:
   nats:
   postgres:
   gateway:
+  history:
   prometheus:
   nats-secret:
   bus-secret:

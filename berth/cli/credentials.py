@@ -21,7 +21,7 @@ def credentials(*, data: Data = None, read_only: bool = False) -> None:
     from berth.shared.client.home import Home
 
     home = Home(data)
-    variables = {"BERTH_SERVER": home.address()}
+    variables = {"BERTH_SERVER": home.public_address()}
     variables["BERTH_TOKEN"] = home.secret(home.read_token if read_only else home.token)
     nats_client = home.folder / "nats-client"  # Written by ops/generate_secrets.py.
     if nats_client.exists() and not read_only:

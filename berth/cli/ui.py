@@ -28,7 +28,7 @@ def ui(
         raise BadInput("--listen is for --record: a running Berth serves its own dashboard")
     else:
         home = Home(data)
-        url = home.address()
+        url = home.public_address()
         say(Access.kept_in(home).link(url))
 
 

@@ -59,7 +59,7 @@ def up(*, flags: Flags = _DEFAULTS) -> None:
     setup = _setup(all_services(Service.BRIDGE if flags.has_cluster else Service.SIMULATOR), flags)
     with setup.home.occupied():
         refuse_other_edge(setup)
-        _run(setup)
+        _run(setup, signs_in=not flags.in_cluster)
 
 
 def serve(service: ServiceName, /, *, flags: Flags = _DEFAULTS) -> None:
@@ -70,7 +70,7 @@ def serve(service: ServiceName, /, *, flags: Flags = _DEFAULTS) -> None:
         raise BadInput("services talk over NATS: give --nats or set BERTH_NATS")
     if service == "bridge" and not flags.has_cluster:
         raise BadInput("the bridge needs a cluster: give --kubeconfig or --in-cluster")
-    _run(_setup((Service(service),), flags))
+    _run(_setup((Service(service),), flags), signs_in=False)
 
 
 def _setup(services: "tuple[Service, ...]", flags: Flags) -> "Setup":
@@ -96,18 +96,23 @@ def _setup(services: "tuple[Service, ...]", flags: Flags) -> "Setup":
     )
 
 
-def _run(setup: "Setup") -> None:
+def _run(setup: "Setup", *, signs_in: bool) -> None:
+    """A link that signs in is for a person's terminal, and not for the output of a container, which is collected."""
     import asyncio
 
     from berth.engine.up import run
+    from berth.services.gateway.access import Access
     from berth.shared import telemetry
     from berth.shared.shell import until_terminated
 
+    def dashboard() -> str:
+        url = setup.home.public_address()
+        return Access.kept_in(setup.home).link(url) if signs_in else f"{url} (`berth ui` signs in)"
+
+    def announce() -> None:
+        gc.freeze()
+        print(f"ready: the dashboard is at {dashboard()}" if "gateway" in setup.services else "ready", flush=True)
+
     gc.set_threshold(50_000, 20, 100)  # State is large and has few cycles, so the default spends long finding none.
     with telemetry.running():
-        asyncio.run(until_terminated(run(setup, _announce)))
-
-
-def _announce(link: str) -> None:
-    gc.freeze()
-    print(f"ready: the dashboard is at {link}" if link else "ready", flush=True)
+        asyncio.run(until_terminated(run(setup, announce)))

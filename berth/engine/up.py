@@ -24,7 +24,7 @@ from berth.shared.kube.meta import Key
 from berth.shared.log import LogError
 from berth.shared.log.query import Query
 from berth.shared.log.reader import Reader
-from berth.shared.shell import Leader, Runner, Shell, running
+from berth.shared.shell import Runner, Shell, running
 from berth.shared.shell.runner import Trouble
 
 log = logging.getLogger(__name__)
@@ -49,23 +49,22 @@ def all_services(edge: Service) -> tuple[Service, ...]:
     return Service.JOURNAL, *deciding, edge, Service.GATEWAY
 
 
-async def run(setup: Setup, announce: Callable[[str], None]) -> None:
-    """Until it is cancelled. Once it takes work it announces its dashboard's link, or nothing if it has none."""
+async def run(setup: Setup, announce: Callable[[], None]) -> None:
+    """Until it is cancelled. It announces when it takes work or stands by."""
     async with AsyncExitStack() as stack:
         bus = await stack.enter_async_context(_bus(setup.nats))
         runners = {service: _runner(service, bus, setup) for service in setup.services}
         gateway = runners.get(Service.GATEWAY)
-        access = Access.kept_in(setup.home) if gateway else None
-        app = gateway.app(access) if isinstance(gateway, Gateway) and access else web.Application()
-        add_health_checks(app, lambda: _trouble(runners))
+        app = gateway.app(Access.kept_in(setup.home)) if isinstance(gateway, Gateway) else web.Application()
+        add_health_checks(app, lambda: _hindrance(runners))
         url = await stack.enter_async_context(listening(app, setup.listen)) if setup.listen else ""
         await stack.enter_async_context(running(*runners.values()))
-        if isinstance(gateway, Gateway) and access:
+        if isinstance(gateway, Gateway):
             await gateway.takes_work()
             stack.enter_context(setup.home.announcing(url))
-            announce(access.link(url))
+            announce()
         else:
-            announce("")
+            announce()
             await _hand_in(setup.config, bus)
         await asyncio.Future()
 
@@ -113,14 +112,8 @@ def _runner(service: Service, bus: Bus, setup: Setup) -> Runner:
     return Shell(bus, getattr(import_module(f"berth.services.{service}"), service.title()))
 
 
-def _trouble(runners: dict[Service, Runner]) -> str:
-    """Anyone may ask, so it gives no details."""
-    for service, runner in runners.items():
-        if not runner.ready.is_set():
-            return f"{service} is starting"
-        if isinstance(runner, Leader) and runner.follower.trouble.message:
-            return f"{service} cannot follow the log"
-    return ""
+def _hindrance(runners: dict[Service, Runner]) -> str:
+    return next((f"{service} {what}" for service, runner in runners.items() if (what := runner.hindrance())), "")
 
 
 async def _hand_in(config: Config | None, bus: Bus) -> None:

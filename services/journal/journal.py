@@ -46,6 +46,9 @@ class Journal(Runner):
                         log.warning("the journal stands by again: %s", error)
                 await asyncio.Future()
 
+    def hindrance(self) -> str:
+        return super().hindrance() or ("cannot write to its database" if self.trouble.message else "")
+
     async def drain(self) -> None:
         if self._desk:
             self._desk.close()

@@ -55,6 +55,11 @@ class Home:
         advice = f", or read its log with --record {self.log}" if self.log.exists() else ""
         raise Failure(f"no Berth is running in {self.folder}: start one with `berth up`{advice}")
 
+    def public_address(self) -> str:
+        """The URL to give to others, who may reach the gateway through a published port or a proxy."""
+        own = self.address()
+        return os.environ.get("BERTH_PUBLIC_URL", "").rstrip("/") or own
+
     def _create(self) -> None:
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
 

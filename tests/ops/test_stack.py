@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 import nats
 import pytest
 
+from tests.support.live import command
 from tests.support.objects import job
 from tests.support.otlp import Receiver
 from tests.support.programs import ROOT, program, run
@@ -77,9 +78,18 @@ def test_the_gateway_shows_nothing_without_a_token(stack, path):
 
 @pytest.mark.parametrize("variables", [["BERTH_NATS"], ["BERTH_SERVER", "BERTH_TOKEN"]])
 def test_the_printed_credentials_reach_the_example_cluster(stack, variables, tmp_path):
-    printed = dict(line.split("=", 1) for line in berth("credentials", "--data", stack.data).splitlines())
+    printed = dict(line.split("=", 1) for line in stack.exec("gateway", "credentials").splitlines())
     rows = berth("get", "nodes", "-o", "json", env={name: printed[name] for name in variables}, cwd=tmp_path)
     assert "lab" in {row["name"] for row in json.loads(rows)["nodes"]}
+
+
+def test_credentials_and_links_name_the_published_port(stack):
+    published = {"BERTH_DATA": str(stack.data), "BERTH_PUBLIC_URL": "http://127.0.0.1:1/"}
+    assert berth("credentials", "--read-only", env=published).split() == [
+        "BERTH_SERVER=http://127.0.0.1:1",
+        f"BERTH_TOKEN={stack.secret('gateway/read-token')}",
+    ]
+    assert berth("ui", env=published).startswith("http://127.0.0.1:1/signin?")
 
 
 async def test_a_bare_client_follows_its_job_and_the_log_says_who_sent_it(stack):
@@ -137,7 +147,30 @@ def test_logs_are_json_and_no_secret_reaches_them_or_an_event_or_a_span(stack, r
     logs = "".join(service.output for service in stack.services.values())
     everything = logs + stack.get("/api/v1/events?limit=10000") + b"".join(receiver.bodies).decode("latin-1")
 
-    assert [secret for secret in ("hunter2", *map(stack.secret, SECRETS)) if secret in everything] == []
+    assert [secret for secret in ("hunter2", "pass=", *map(stack.secret, SECRETS)) if secret in everything] == []
     records = [json.loads(line) for line in logs.splitlines() if not line.startswith("ready")]
     assert records
     assert {record["level"] for record in records} <= {"info", "warning"}
+
+
+def test_the_running_journal_s_container_archives_backs_up_and_restores(stack, tmp_path):
+    def apply(name):
+        berth("apply", "-f", write(tmp_path / "job.json", job(name, run_for="10ms")), "--data", stack.data)
+        wait_until(lambda: states().get(name) == "Completed")
+
+    def states():
+        rows = command("get", "workloads", "-o", "json", "--data", stack.data).json["workloads"]
+        return {row["name"]: row["state"] for row in rows}
+
+    apply("kept")
+    stack.exec("journal", "archive", "old.db", "--before", events(stack, key="Job/default/kept")[0]["seq"])
+    stack.exec("journal", "backup", "monday.db")
+    apply("undone")
+    stack.exec("journal", "restore", "monday.db", "--replace")
+    wait_until(lambda: "undone" not in states())
+    apply("later")
+
+    assert states()["kept"] == "Completed"
+    assert events(stack, limit=1)[0]["seq"] == 1
+    assert "is whole" in stack.exec("gateway", "verify")
+    assert {path.name for path in (stack.folder / "volumes/history").iterdir()} == {"old.db", "monday.db"}

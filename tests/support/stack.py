@@ -65,6 +65,7 @@ class Stack(ExitStack):
             "127.0.0.1:4222": f"127.0.0.1:{self.ports['nats']}",
             "port: 4222": f'listen: "127.0.0.1:{self.ports["nats"]}"',
             "127.0.0.1:8222": f"127.0.0.1:{self.ports['monitor']}",
+            "http://127.0.0.1:8080": self.server,
             "gateway:8080": f"127.0.0.1:{self.ports['gateway']}",
             "jaeger:4318": f"127.0.0.1:{otlp}",
         }
@@ -112,6 +113,10 @@ class Stack(ExitStack):
         service.probe = [sys.executable, *(replaced(word, own) for word in compose()[name]["healthcheck"]["test"][2:])]
         self.callback(service.close)
         return service.spawn()
+
+    def exec(self, name: str, *arguments: object) -> str:
+        """As `docker compose exec NAME berth …`, which has the container's variables and skips its entry point."""
+        return run(BERTH, *arguments, env=os.environ | self._environment(name), cwd=self.folder / name / "data")
 
     def load_example(self) -> None:
         run(*self._entrypoint(), *self._command("example"), env=os.environ | self._environment("example"))
