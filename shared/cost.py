@@ -44,11 +44,15 @@ def pod_requests(spec: PodSpec) -> Amounts:
 
 
 def admit(spec: PodSpec, limit_ranges: Sequence[LimitRange], runtime_class: RuntimeClass | None) -> AdmittedPod:
-    """Limits stand in for requests first, and a LimitRange fills in only what is still empty after that."""
+    """Limits stand in for requests first, and a LimitRange fills in only what is still empty after that.
+
+    Kubernetes leaves open which of two LimitRanges gives a default. Here it is the first by name.
+    """
     init_containers = [_allowance(each.name, each.resources, each.is_sidecar) for each in spec.init_containers]
     containers = [_allowance(each.name, each.resources) for each in spec.containers]
     pod_level = _pod_level(spec.resources or Resources(), init_containers, containers)
-    for limit in (limit for each in limit_ranges for limit in each.spec.limits if limit.type == "Container"):
+    by_name = sorted(limit_ranges, key=lambda each: each.metadata.name)
+    for limit in (limit for each in by_name for limit in each.spec.limits if limit.type == "Container"):
         limits = in_thousandths(limit.max | limit.default)
         requests = in_thousandths(limit.min) | limits | in_thousandths(limit.default_request)
         for container in *init_containers, *containers:

@@ -9,6 +9,8 @@ from berth.shared.quantity import charged, parse, spell
 
 def violations(pod: AdmittedPod, limit_ranges: Sequence[LimitRange]) -> Iterator[str]:
     """Why these LimitRanges would make an API server refuse the pod."""
+    if not limit_ranges:
+        return
     containers = {f"container {each.name}": each for each in (*pod.init_containers, *pod.containers)}
     life = list(phases(pod.init_containers, pod.containers))
     whole = Allowance(

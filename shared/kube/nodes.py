@@ -78,5 +78,5 @@ class Node(Object, frozen=True):
 
     @property
     def ready(self) -> bool:
-        """A node written by hand has no conditions, and is meant to be used."""
-        return all(condition.status == "True" for condition in self.status.conditions if condition.type == "Ready")
+        """A node written by hand has no conditions, and is meant to be used. One that cannot be judged is not."""
+        return not self.fault and all(each.status == "True" for each in self.status.conditions if each.type == "Ready")

@@ -21,7 +21,7 @@ from berth.shared.manifests.trim import trim_annotations, trim_pod_spec, trim_sp
 
 _INSTRUCTIONS = ("berth", "kueue.", "alpha.jobset.", "scheduling.")
 # Fields that Berth warns of, and that leave no trace in a decoded object.
-_LACKING_IN_PODS = (b'"podAffinityTerm"', b'"schedulingGroup"', b'"restartPolicyRules"')
+_LACKING_IN_PODS = (b'"podAffinityTerm"', b'"schedulingGroup"', b'"workloadRef"', b'"restartPolicyRules"')
 _LACKING_IN_SLICES = (b'"bindingConditions"', b'"nodeAllocatableResourceMappings"')
 _MOST_REMEMBERED = 4096
 _decode_pod = json.Decoder(Pod).decode

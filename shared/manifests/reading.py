@@ -7,12 +7,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from berth.shared.kube import KINDS, AnyObject
+from berth.shared.kube.pods import Pod
 from berth.shared.manifests.faults import Fault, Steps, Unreadable, spell_field
 from berth.shared.manifests.files import JsonFile, YamlFile, files_in, read_file
 from berth.shared.manifests.kinds import stated_by_list, why_not_read
 from berth.shared.manifests.limits import TOO_DEEP
 from berth.shared.manifests.names import NameMaker
 from berth.shared.manifests.objects import is_stored, read_object
+from berth.shared.manifests.resizing import as_enacted
 from berth.shared.manifests.schema.rules import Document, Finding, Weight, suggestion
 from berth.shared.manifests.versions import VERSIONS
 
@@ -133,6 +135,8 @@ class _FileReader:
             elif metadata["namespace"] != self._namespace:
                 self._error(document, at, Finding(("metadata", "namespace"), f"differs from -n {self._namespace}"))
         whole, errors, warnings = read_object(kind, document, self._names, stored=is_stored(document))
+        if type(whole) is Pod and whole.status.phase:
+            whole = as_enacted(whole, document["status"])
         if whole is not None:
             self._reading.objects.append(whole)
         for finding in errors:

@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 from itertools import combinations
+from unicodedata import normalize
 
 from berth.shared.manifests.schema.meta import LABEL_SELECTOR, whole_object
 from berth.shared.manifests.schema.placement import TOLERATION, node_selector, taint
@@ -28,6 +29,9 @@ from berth.shared.manifests.schema.words import DNS_LABEL, LABEL_KEY, LABELS
 from berth.shared.quantity import parse
 
 _STANDARD_ROOM = ("cpu", "memory", "ephemeral-storage", "pods")
+_ZONE_LABELS = {
+    f"{api}.kubernetes.io/{level}" for api in ("topology", "failure-domain.beta") for level in ("zone", "region")
+}
 _HIGHEST_USER_PRIORITY = 1_000_000_000
 
 
@@ -48,8 +52,23 @@ def _close_to_standard(resource: str) -> str:
     return suggestion(resource, _STANDARD_ROOM, cutoff=0.8)
 
 
+def _readiness(condition: Document) -> Findings:
+    """Any type may be reported, but a slip here would have a broken node taken for a ready one."""
+    kind = condition.get("type", "")
+    if kind == "Ready" and condition.get("status") not in ("True", "False", "Unknown"):
+        yield Finding(("status",), 'must be "True", "False" or "Unknown"', Weight.FORMAL)
+    elif kind != "Ready" and normalize("NFKC", kind).strip(" .").lower() == "ready":
+        yield Finding(("type",), "unknown condition: did you mean Ready?", Weight.UNKNOWN)
+
+
+def _has_pod_slots(node: Document) -> Findings:
+    status = node.get("status", {})
+    if "pods" not in (status.get("allocatable") or status.get("capacity", {})):
+        yield Finding(("status", "allocatable", "pods"), "is not set, so this node takes no pod", Weight.WARNING)
+
+
 _ROOM = MapOf(TEXT, QUANTITY, whole_units, _spelt_as_pods_do)
-_CONDITION = Record({"type": TEXT, "status": TEXT}, unchecked=None)
+_CONDITION = Record({"type": TEXT, "status": TEXT}, _readiness, unchecked=None)
 NODE = whole_object(
     {
         "spec": Record(
@@ -62,7 +81,8 @@ NODE = whole_object(
             unchecked="""phase addresses daemonEndpoints nodeInfo images volumesInUse volumesAttached config
                 runtimeHandlers features declaredFeatures""",
         ),
-    }
+    },
+    _has_pod_slots,
 )
 
 NAMESPACE = whole_object({}, name=DNS_LABEL, unchecked="spec status")
@@ -134,6 +154,17 @@ DISRUPTION_BUDGET = whole_object(
     name=TEXT,
 )
 
+
+def _followed(volume: Document) -> Findings:
+    spec, phase = volume["spec"], volume.get("status", {}).get("phase")
+    if "nodeAffinity" not in spec:
+        for key in sorted(volume["metadata"].get("labels", {}).keys() & _ZONE_LABELS):
+            yield Finding(("metadata", "labels", key), "ignored: Berth follows only nodeAffinity", Weight.WARNING)
+    elif phase in (None, "Available") and ("claimRef" in spec or spec.get("storageClassName")):
+        message = "holds only for a claim whose volumeName names this volume: Berth does not match claims to volumes"
+        yield Finding(("spec", "nodeAffinity"), message, Weight.WARNING)
+
+
 VOLUME = whole_object(
     {
         "spec": Record(
@@ -142,8 +173,10 @@ VOLUME = whole_object(
                 volumeAttributesClassName volumeMode awsElasticBlockStore azureDisk azureFile cephfs cinder csi fc
                 flexVolume flocker gcePersistentDisk glusterfs hostPath iscsi local nfs photonPersistentDisk
                 portworxVolume quobyte rbd scaleIO storageos vsphereVolume""",
-        )
-    }
+        ),
+        "status": Record({"phase": TEXT}, unchecked=None),
+    },
+    _followed,
 )
 VOLUME_CLAIM = whole_object({"spec": CLAIM_SPEC})
 _TOPOLOGY_LABEL = Record({"key": LABEL_KEY, "values": ListOf(TEXT, least=1)}, required=("key", "values"))

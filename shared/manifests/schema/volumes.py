@@ -6,6 +6,7 @@ from berth.shared.manifests.schema.resources import containers_of, resource_refe
 from berth.shared.manifests.schema.rules import (
     ANYTHING,
     TEXT,
+    Check,
     Document,
     Finding,
     Findings,
@@ -56,12 +57,25 @@ _PROJECTION = Record(
     _one_source,
     unchecked="secret configMap serviceAccountToken clusterTrustBundle podCertificate",
 )
-CLAIM_SPEC = Record(
-    {"volumeName": TEXT, "storageClassName": TEXT.even_if_blank()},
-    unchecked="accessModes selector resources volumeMode dataSource dataSourceRef volumeAttributesClassName",
-)
+
+
+def _shareable(claim: Document) -> Findings:
+    if "ReadWriteOncePod" in claim.get("accessModes", ()):
+        message = "ignored: Berth does not keep a second pod from a ReadWriteOncePod claim"
+        yield Finding(("accessModes",), message, Weight.WARNING)
+
+
+def _claim_spec(*checks: Check) -> Record:
+    return Record(
+        {"volumeName": TEXT, "storageClassName": TEXT.even_if_blank(), "accessModes": ListOf(TEXT)},
+        *checks,
+        unchecked="selector resources volumeMode dataSource dataSourceRef volumeAttributesClassName",
+    )
+
+
+CLAIM_SPEC = _claim_spec(_shareable)
 _CLAIM_TEMPLATE = Record(
-    {"metadata": Record({"name": TEXT}, unchecked=None), "spec": CLAIM_SPEC}, unchecked="apiVersion kind status"
+    {"metadata": Record({"name": TEXT}, unchecked=None), "spec": _claim_spec()}, unchecked="apiVersion kind status"
 )
 VOLUME = Record(
     {

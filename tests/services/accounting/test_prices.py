@@ -1,12 +1,21 @@
 """A pod costs what the kubelet charges."""
 
+import json
 import random
 
 import pytest
 
+from berth.engine.simulate import Simulation
+from berth.shared.config import Config
+from berth.shared.events.allocation import GangPlaced
+from berth.shared.events.base import Service
+from berth.shared.events.facts import ObjectDeleted
+from berth.shared.manifests import as_document
 from berth.shared.quantity import amount, parse, spell
-from tests.support.objects import GPU, at, container, manifest, node, pod, priority_class
-from tests.support.run import run
+from tests.services.orchestration.by_hand import with_metadata
+from tests.support.objects import GPU, at, container, job, manifest, node, pod, priority_class
+from tests.support.recorded import recorded
+from tests.support.run import Run, read, run
 
 ROOMY = node(cpu=999, memory="1Ti", gpus=99, allocatable={"hugepages-2Mi": "4Gi", "ephemeral-storage": "10Gi"})
 
@@ -66,6 +75,64 @@ def test_a_runtime_class_adds_its_overhead_and_its_nodes():
         node("plain"), node("able", cpu=64, labels={"kata": "yes"}), at("3s", kata), pod(runtimeClassName="kata")
     ).pod("p")
     assert (row["startedAt"], row["node"], row["requests"]) == (3, "able", {"cpu": "1250m"})
+
+
+def test_of_two_limit_ranges_the_first_by_name_gives_the_default_in_any_input_order():
+    ranges = [limit_range(defaultRequest={"cpu": cpu}) | {"metadata": {"name": f"r{cpu}"}} for cpu in (2, 3)]
+    assert requests(ranges, cpu=None) == requests(ranges[::-1], cpu=None) == {"cpu": "2"}
+
+
+@pytest.mark.parametrize(
+    ("overhead", "spec", "reason"),
+    [
+        ("250m", {"nodeSelector": {"kata": "no"}}, "nodeSelector kata contradicts"),
+        ("250m", {"overhead": {"cpu": "100m"}}, "overhead differs"),
+        ("1e999", {}, "RuntimeClass kata cannot be judged"),
+    ],
+)
+def test_a_pod_at_odds_with_its_runtime_class_is_rejected(overhead, spec, reason):
+    fields = {"overhead": {"podFixed": {"cpu": overhead}}, "scheduling": {"nodeSelector": {"kata": "yes"}}}
+    kata = with_metadata(manifest("node.k8s.io/v1", "RuntimeClass", "kata", **fields), uid="u")
+    result = run(ROOMY, kata, limit_range(default={"cpu": 9}), pod(runtimeClassName="kata", **spec))
+    assert result.state("p") == "Rejected"
+    assert reason in result.reason("p")
+
+
+@pytest.mark.parametrize(("asked", "enacted"), [(1, 3), (3, 1)])
+def test_a_dumped_pod_that_is_being_resized_costs_the_larger_size(asked, enacted):
+    resized = with_metadata(pod(containers=[container(cpu=asked, limits={"cpu": asked})], nodeName="n1"), uid="u")
+    statuses = [{"name": "main", "resources": {"requests": {"cpu": str(enacted)}}}]
+    objects = read(resized | {"status": {"phase": "Running", "containerStatuses": statuses}})
+    as_applied = json.loads(json.dumps([*map(as_document, objects)]))
+    result = run(ROOMY, as_applied)
+    assert (result.state("p"), result.pod("p")["requests"]) == ("Running", {"cpu": "3"})
+
+
+def test_room_stays_taken_until_the_pods_of_an_ended_workload_have_stopped():
+    simulation = Simulation()
+    simulation.submit(read(node(cpu=1), job("old", run_for="forever"), pod("new")), Config())
+    simulation.run()
+    simulation.log(Service.GATEWAY, [ObjectDeleted("Job/default/old")])
+    all_but_the_edge = [each for each in simulation.machines if each.service is not Service.SIMULATOR]
+    for machine in all_but_the_edge * 10:
+        simulation.log(machine.service, machine.step(simulation.now))
+    assert Run(simulation).state("old") == "Deleted"
+    assert len(Run(simulation).events(GangPlaced)) == 1
+
+    simulation.run()
+    assert Run(simulation).state("new") == "Running"
+
+
+def test_amounts_beyond_64_bits_are_recorded_and_read_back():
+    giants = [pod(f"bound{number}", memory="7Ei", cpu="9e30", nodeName="n1") for number in range(3)]
+    batches = run(node(), node("n2"), giants, job("huge", 3, memory="7Ei"), pod("small")).batches
+    with recorded(batches) as log:
+        assert [batch.events for batch in log.batches()] == [batch.events for batch in batches]
+
+
+def test_a_dumped_node_that_cannot_be_judged_takes_no_new_pod():
+    odd = with_metadata(node(taints=[{"key": "k", "effect": "NoWay"}]), uid="u")
+    assert run(odd, pod("old", nodeName="n1"), pod("new")).states == {"old": "Running", "new": "Pending"}
 
 
 def test_pod_level_requests_replace_the_containers():

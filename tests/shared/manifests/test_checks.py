@@ -39,6 +39,10 @@ SLICE_SIZE = "kueue.x-k8s.io/podset-slice-size"
 SLICE_LEVEL = "kueue.x-k8s.io/podset-slice-required-topology"
 
 
+def with_condition(type, status):
+    return node() | {"status": node()["status"] | {"conditions": [{"type": type, "status": status}]}}
+
+
 def with_container(**fields):
     return pod(containers=[container(**fields)])
 
@@ -216,6 +220,8 @@ def test_an_odd_but_valid_object_is_accepted(document):
         (jobset(executionPolicy={}), "dependsOn"),
         (jobset() | {"kind": "Jobset"}, "did you mean JobSet?"),
         (cluster_queue(cohort="c"), "cohortName"),
+        (with_condition("ready", "False"), "did you mean Ready?"),
+        (with_condition("Ready", "true"), 'must be "True"'),
     ],
 )
 def test_a_slip_is_an_error_with_a_suggestion(document, hint):
@@ -234,6 +240,10 @@ def test_a_slip_is_an_error_with_a_suggestion(document, hint):
         (pod(topologySpreadConstraints=[SPREAD | {"whenUnsatisfiable": "ScheduleAnyway"}]), "ScheduleAnyway"),
         (with_device(bindingConditions=["Attached"]), "binding conditions"),
         (node(allocatable={"memroy": 1}), "did you mean memory?"),
+        (node(allocatable={"pods": None}), "takes no pod"),
+        (manifest("v1", "PersistentVolumeClaim", "c", spec={"accessModes": ["ReadWriteOncePod"]}), "a second pod"),
+        (manifest("v1", "PersistentVolume", "v", labels={"topology.kubernetes.io/zone": "a"}), "only nodeAffinity"),
+        (manifest("v1", "PersistentVolume", "v", spec={"nodeAffinity": {}, "claimRef": {"name": "c"}}), "not match"),
         (manifest("batch/v1", "CronJob", "c"), "no schedules"),
         (manifest("batch.volcano.sh/v1alpha1", "Job", "j"), "operator"),
         (with_container(resources={"requests": {"cpu": None}}), "zero"),
