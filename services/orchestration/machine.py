@@ -78,7 +78,7 @@ class Orchestration(Roster[_Entry]):
         order, real = order_of(workload.metadata, self.time, turn), self.author is Service.BRIDGE
         if isinstance(workload, Pod):
             group = self._group(applicant_of(key, workload))
-            member = group.members[workload.metadata.name] = Member(key, workload, self.position, order, real, group)
+            group.put(member := Member(key, workload, self.position, order, real, group))
             return member
         self._applicants[key] = entry = BatchWorkload(key, workload, self.position, order, real)
         self._touch(entry)
@@ -97,8 +97,8 @@ class Orchestration(Roster[_Entry]):
             if key != entry.group.key and (entry.gang is None or entry.gang.waits):
                 self._leave_group(entry)
                 entry.group, entry.gang = self._group(key), None
-                entry.group.members[workload.metadata.name] = entry
             entry.update(workload)
+            entry.group.put(entry)
             self._touch(entry.group)
         elif isinstance(entry, BatchWorkload) and not isinstance(workload, Pod):
             entry.update(workload)
@@ -116,7 +116,7 @@ class Orchestration(Roster[_Entry]):
 
     def _leave_group(self, member: Member) -> None:
         group = member.group
-        del group.members[member.pod.metadata.name]
+        group.remove(member)
         if group.members:
             self._touch(group)
         else:
@@ -144,6 +144,8 @@ class Orchestration(Roster[_Entry]):
         for entry in self.workloads.values() if event.edge is Service.SIMULATOR else ():
             if entry.real:
                 entry.real = False
+                if isinstance(entry, Member):
+                    entry.group.put(entry)
                 self._touch(entry.group if isinstance(entry, Member) else entry)
 
     def _batch_workload(self, key: Key) -> BatchWorkload | None:

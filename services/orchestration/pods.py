@@ -1,6 +1,8 @@
 """Pods that are workloads themselves: a bare Pod, or the members of one of Kueue's pod groups."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from operator import attrgetter
+from typing import NamedTuple
 
 from berth.services.orchestration.draft import Draft
 from berth.services.orchestration.gangs import Applicant, Gang, Order, terms_of
@@ -27,6 +29,18 @@ def applicant_of(key: Key, pod: Pod) -> Key:
 def _would_come_back(bound: Pod) -> bool:
     """Evicting it gains nothing, since its own scheduler, DaemonSet or kubelet puts it straight back."""
     return bound.spec.scheduler_name != SCHEDULER_NAME or controller_of(bound)[0].startswith(("DaemonSet/", "Node/"))
+
+
+def _incomplete(total: int) -> str:
+    """Without a running count, which every arrival would have to log again for every member."""
+    return f"its pod group waits until all of its {total} pods exist and may be scheduled"
+
+
+class _Roll(NamedTuple):
+    """What the pods of a group must agree on."""
+
+    total: int
+    queue: str
 
 
 class Member(Entry):
@@ -65,6 +79,11 @@ class Member(Entry):
         return self.pod.fault or gate_on(self.pod.spec, self.real)
 
     @property
+    def roll(self) -> _Roll:
+        metadata = self.pod.metadata
+        return _Roll(number_in(metadata.annotations, TOTAL_COUNT), terms_of(metadata).local_queue)
+
+    @property
     def rank(self) -> tuple[int, Order]:
         metadata = self.pod.metadata
         return number_in(metadata.labels, metadata.annotations.get(_INDEX_LABEL_NAME, _INDEX_LABEL)), self.order
@@ -77,6 +96,18 @@ class Pods(Applicant):
         super().__init__(key, born)
         self.members: dict[str, Member] = {}  # By name.
         self._seats: dict[GangId, dict[str, list[Member | None]]] = {}  # By pod set and rank.
+        self._news: dict[Member, None] = {}  # Those whose status may not be the one that is logged.
+        self._standing: object = None  # All of the group that its members' statuses went by at the last review.
+        self._awaited: _Roll | None = None  # Set while it waits for more pods.
+
+    def put(self, member: Member) -> None:
+        """It has arrived or changed."""
+        self.members[member.pod.metadata.name] = member
+        self._news[member] = None
+
+    def remove(self, member: Member) -> None:
+        del self.members[member.pod.metadata.name]
+        self._news.pop(member, None)
 
     def requested(self, gang: Gang, decided_at: int) -> None:
         self.gangs[gang.id] = gang
@@ -86,7 +117,7 @@ class Pods(Applicant):
             for name in pod_set.pods:
                 member = self.members.get(name)
                 if member and member.born <= decided_at:
-                    member.gang = gang
+                    member.gang, self._news[member] = gang, None
                     ranks.append(member)
                 else:
                     ranks.append(None)
@@ -95,7 +126,7 @@ class Pods(Applicant):
         self.gangs.pop(gang.id, None)
         for member in self._holders(gang):
             member.displaced |= member.running or (gang.bound and gang.placed)
-            member.gang, member.running = None, False
+            member.gang, member.running, self._news[member] = None, False, None
 
     def vacated(self, gang: Gang) -> None:
         self.gangs.pop(gang.id, None)
@@ -112,6 +143,7 @@ class Pods(Applicant):
         seats = self._seats[gang.id][event.pod_set]
         for rank in event.ranks:
             if member := seats[rank]:
+                self._news[member] = None
                 if isinstance(event, PodsEnded):
                     self._note_end(member, gang, event)
                 elif member.gang is gang:
@@ -131,12 +163,12 @@ class Pods(Applicant):
             member.running = False
 
     def _unseat(self, member: Member, gang: Gang) -> None:
-        member.gang, member.running = None, False
+        member.gang, member.running, self._news[member] = None, False, None
         if gang.bound:
             member.end("Failed", "its pod is gone from its node")
 
-    def _holders(self, gang: Gang) -> list[Member]:
-        return [each for seats in self._seats[gang.id].values() for each in seats if each and each.gang is gang]
+    def _holders(self, gang: Gang) -> Iterator[Member]:
+        return (each for seats in self._seats[gang.id].values() for each in seats if each and each.gang is gang)
 
     def review(self, draft: Draft) -> None:
         if self.gangs and (doomed := self.gangs_to_give_up()):
@@ -148,10 +180,26 @@ class Pods(Applicant):
                 waiting = gang
             elif gang.placed and all(each.ending or not self._has(each) for each in self._holders(gang)):
                 draft.withdraw([gang], "its pods have ended")
+        if self._awaited and self._is_still_short(self._awaited):
+            self._announce(draft, _incomplete(self._awaited.total))
+            return
+        self._awaited = None
         needy = [each for each in self.members.values() if not each.ending and each.gang in (None, waiting)]
-        hold = self._ask(draft, needy, waiting) if needy or waiting else ""
-        for member in self.members.values():
-            draft.announce(self._status(member, hold), member.status)
+        self._announce(draft, self._ask(draft, needy, waiting) if needy or waiting else "")
+
+    def _is_still_short(self, awaited: _Roll) -> bool:
+        """It looks only at the members that are new, so that a group that arrives pod by pod takes linear time."""
+        is_alike = all(each.roll == awaited and not each.is_bound for each in self._news)
+        return is_alike and not self.gangs and len(self.members) < awaited.total
+
+    def _announce(self, draft: Draft, hold: str) -> None:
+        standing = hold, self.setback, [gang.id for gang in self.gangs.values() if gang.placed]
+        members = self._news if standing == self._standing else self.members.values()
+        self._standing, self._news = standing, {}
+        for member in sorted(filter(self._has, members), key=attrgetter("born")):
+            if (status := self._status(member, hold)) != member.status:
+                draft.events.append(status)
+                self._news[member] = None
 
     def _has(self, member: Member) -> bool:
         return self.members.get(member.pod.metadata.name) is member
@@ -185,16 +233,16 @@ class Pods(Applicant):
         """Those that make the group whole, by rank, and why any others wait. A failed member is to be replaced."""
         if not self.key.startswith(POD_GROUP):
             return unbound, ""
-        totals = {number_in(each.pod.metadata.annotations, TOTAL_COUNT) for each in unbound}
-        terms = {terms_of(each.pod.metadata).local_queue for each in unbound}
-        if len(totals) > 1 or len(terms) > 1:
-            return [], f"the pods of its group differ in their {'queue' if len(terms) > 1 else TOTAL_COUNT}"
-        total, candidates = totals.pop() or len(self.members), set(unbound)
+        roll, *others = {each.roll for each in unbound}
+        if others:
+            differing = "queue" if any(each.queue != roll.queue for each in others) else TOTAL_COUNT
+            return [], f"the pods of its group differ in their {differing}"
+        total, candidates = roll.total or len(self.members), set(unbound)
         settled = sum(self._is_settled(each) for each in self.members.values() if each not in candidates)
         runs = any(not gang.waits for gang in self.gangs.values())
         if settled + len(unbound) < total and not runs:
-            # Without a running count, which every arrival would have to log again for every member.
-            return [], f"its pod group waits until all of its {total} pods exist and may be scheduled"
+            self._awaited = roll
+            return [], _incomplete(total)
         chosen = sorted(unbound, key=lambda each: each.order)[: max(0, total - settled)]
         hold = f"its pod group has all of its {total} pods already" if len(chosen) < len(unbound) else ""
         return sorted(chosen, key=lambda each: each.rank), hold

@@ -1,5 +1,7 @@
 """Bare Pods and pod groups, through all the services."""
 
+from berth.services.orchestration.pods import TOTAL_COUNT, Pods
+from berth.shared.edge.jobs import POD_GROUP_LABEL
 from berth.shared.events.orchestration import GangRequested
 from tests.support.objects import (
     RACK,
@@ -131,3 +133,12 @@ def test_members_with_claims_of_their_own_still_share_a_rack():
         resource_claim("b"),
     )
     assert {row["node"] for row in run(nodes, devices, claiming("a"), claiming("b")).pods()} == {"n2", "n3"}
+
+
+def test_a_group_that_comes_and_goes_pod_by_pod_has_each_status_worked_out_a_few_times(monkeypatch):
+    statuses, status_of = [], Pods._status
+    monkeypatch.setattr(Pods, "_status", lambda *arguments: statuses.append(None) or status_of(*arguments))
+    group = {"labels": {POD_GROUP_LABEL: "g"}, "annotations": {TOTAL_COUNT: "100"}}
+    result = run(node(cpu=100), [at(f"{n}s", pod(f"p{n}", run_for=f"{n + 1}s", **group)) for n in range(100)])
+    assert set(result.states.values()) == {"Completed"}
+    assert len(statuses) < 100 * 15
