@@ -81,6 +81,8 @@ def _put(ledger: Ledger, key: Key, item: Object | None) -> None:
         del cluster.objects[key]
     if isinstance(item, PodDisruptionBudget):
         cluster.budgets[key] = item
+    elif kind == "StorageClass":
+        cluster.volumes.classes_changed()
     elif isinstance(item, Namespace):
         cluster.neighbours.namespaces[name] = item.metadata.labels
     elif kind == "Namespace":

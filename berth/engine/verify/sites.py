@@ -41,7 +41,8 @@ class Site:
         self._flavor_taints = tuple(chain(*(flavor.node_taints for flavor in flavors)))
         self._labels = [shape.spec.node_selector, runtime.node_selector, *(flavor.node_labels for flavor in flavors)]
         self._affinity = shape.spec.affinity.node_affinity.required
-        claims = (volumes.get(PersistentVolumeClaim, name, gang.namespace) for name in pod_set.volumes)
+        own = (name for pod in pod_set.pods for name in shape.spec.own_claims(pod))
+        claims = (volumes.get(PersistentVolumeClaim, name, gang.namespace) for name in chain(pod_set.volumes, own))
         bound = (volumes.get(PersistentVolume, claim.spec.volume_name) for claim in claims if claim)
         self._volumes = [volume for volume in bound if volume]
 

@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from fractions import Fraction
 
 from berth.engine.verify.auditor import Fault
 from berth.engine.verify.facts import Accounts, mispricing
 from berth.engine.verify.gangs import Gang
-from berth.shared.config import Config
+from berth.shared.config import Config, ResourceSettings
 from berth.shared.events.allocation import SetPlacement
 from berth.shared.kube.kueue import ClusterQueue, LocalQueue
+from berth.shared.quantity import Amounts, parse, units_in_one
 
 
 def shape_faults(gang: Gang, accounts: Accounts) -> Iterator[Fault]:
@@ -58,15 +60,29 @@ def _charge_faults(placement: SetPlacement, queue: ClusterQueue, config: Config)
     charged: Counter[str] = Counter()
     for charge in placement.charges:
         charged[charge.resource] += charge.amount
-    excluded = config.resources.exclude_resource_prefixes
     as_devices = {claim.claim for slot in placement.devices[:1] for claim in slot}
-    due = {name: each for name, each in placement.requests.items() if not name.startswith(excluded)}
+    due = _due(placement.requests, config.resources)
     for group in queue.spec.resource_groups:
         if "pods" in group.covered_resources:
-            due["pods"] = 1
+            due["pods"] = Fraction(1)
         flavors = {charge.flavor for charge in placement.charges if charge.resource in group.covered_resources}
         if len(flavors) > 1 or not flavors <= {flavor.name for flavor in group.flavors}:
             yield "quota", f"{placement.name} takes one resource group from the flavors {sorted(flavors)}"
     for name, each in due.items():
         if charged[name] < each and name not in as_devices:
             yield "quota", f"{placement.name} is not charged for all its {name}"
+
+
+def _due(requests: Amounts, settings: ResourceSettings) -> dict[str, Fraction]:
+    """The requests that are not excluded or replaced, plus what transformations make of them."""
+    excluded = settings.exclude_resource_prefixes
+    whole = {
+        name: Fraction(each, units_in_one(name)) for name, each in requests.items() if not name.startswith(excluded)
+    }
+    rules = [rule for rule in settings.transformations if rule.input in whole]
+    replaced = {rule.input for rule in rules if rule.strategy == "Replace"}
+    due = {name: each for name, each in whole.items() if name not in replaced}
+    for name in {name for rule in rules for name in rule.outputs}:
+        made = sum(whole[r.input] * whole.get(r.multiply_by, 1) * parse(r.outputs.get(name, 0)) for r in rules)
+        due[name] = due.get(name, Fraction()) + max(made, 0)
+    return {name: each * units_in_one(name) for name, each in due.items()}

@@ -65,8 +65,8 @@ def look_up(cluster: Cluster, gang: Gang, pod_set: PodSet, shape: PricedShape) -
     if price.missing:
         return Obstacle("missing", f"{price.missing} does not exist")
     reach = (
-        cluster.volumes.reach(shape.namespace, pod_set.volumes, cluster.is_simulated)
-        if pod_set.volumes
+        cluster.volumes.reach(shape, pod_set, cluster.is_simulated)
+        if pod_set.volumes or shape.has_own_claims
         else _NOWHERE_SPECIAL
     )
     if isinstance(reach, Obstacle):
@@ -146,11 +146,7 @@ def _flavored(cluster: Cluster, group: list[Wanted], queue: QueueChecked, lenien
 def _countable(cluster: Cluster, shape: PricedShape, demand: Demand | None, queue: QueueChecked) -> Amounts:
     """What one pod counts for against quota."""
     settings = cluster.settings
-    amounts = {
-        key: value
-        for key, value in shape.price.requests.items()
-        if not key.startswith(settings.exclude_resource_prefixes)
-    }
+    amounts = settings.countable(shape.price.requests)
     for mapping in settings.device_class_mappings if demand else ():
         assert demand
         classes = mapping.device_class_names

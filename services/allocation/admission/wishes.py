@@ -7,6 +7,7 @@ from berth.services.allocation.cluster.asks import Ask
 from berth.services.allocation.cluster.bookings import Stake
 from berth.services.allocation.cluster.gangs import Gang
 from berth.services.allocation.cluster.quota import Account
+from berth.services.allocation.cluster.volumes import claims_of
 from berth.shared.kube.meta import key_of
 
 ANY_POD = "any pod comes or goes"
@@ -28,8 +29,8 @@ class Wish:
 def references(gang: Gang) -> Iterator[Hashable]:
     """The news that concern the objects that it names."""
     namespace = gang.shapes[0].namespace
-    for pod_set in gang.request.pod_sets:
-        for name in pod_set.volumes:
+    for pod_set, shape in zip(gang.request.pod_sets, gang.shapes, strict=True):
+        for name in claims_of(shape, pod_set):
             yield from (key_of("PersistentVolumeClaim", namespace, name), ANY_VOLUME)
         for claim in pod_set.claims:
             if claim.resource_claim_name:

@@ -17,6 +17,7 @@ class PricedShape:
         self.minds_neighbours = bool(
             self.repels or shape.spec.affinity.pod_affinity.required or shape.spec.topology_spread_constraints
         )
+        self.has_own_claims = any(volume.claim_template for volume in shape.spec.volumes)
         self._beside_requests = {SLOTS: 1} | host_ports(shape.spec)
 
     def footprint(self, requests: Amounts) -> Amounts:

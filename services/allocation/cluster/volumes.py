@@ -1,13 +1,18 @@
 """Where a pod set's PersistentVolumeClaims let it run."""
 
+from operator import attrgetter
 from typing import NamedTuple
 
+from berth.services.allocation.cache import Cache
+from berth.services.allocation.cluster.shapes import PricedShape
 from berth.shared.events.allocation import Obstacle
+from berth.shared.events.orchestration import PodSet
 from berth.shared.kube.meta import Key, Object, Requirement, key_of
 from berth.shared.kube.nodes import NodeSelector, NodeSelectorTerm
-from berth.shared.kube.policies import PersistentVolume, PersistentVolumeClaim, StorageClass
+from berth.shared.kube.policies import PersistentVolume, PersistentVolumeClaim, PersistentVolumeClaimSpec, StorageClass
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
+IS_DEFAULT = "storageclass.kubernetes.io/is-default-class"
 
 
 class Reach(NamedTuple):
@@ -18,15 +23,20 @@ class Reach(NamedTuple):
 class Volumes:
     def __init__(self, objects: dict[Key, Object]) -> None:
         self._objects = objects
+        self._default_class: Cache[None, StorageClass | None] = Cache(1)
 
-    def reach(self, namespace: str, claim_names: tuple[str, ...], is_simulated: bool) -> Reach | Obstacle:
+    def classes_changed(self) -> None:
+        self._default_class.clear()
+
+    def reach(self, shape: PricedShape, pod_set: PodSet, is_simulated: bool) -> Reach | Obstacle:
         selectors: list[NodeSelector | None] = []
         unsettled = False
-        for name in claim_names:
-            claim = self._objects.get(key_of("PersistentVolumeClaim", namespace, name))
+        for name, template in claims_of(shape, pod_set).items():
+            claim = self._objects.get(key_of("PersistentVolumeClaim", shape.namespace, name))
             if not isinstance(claim, PersistentVolumeClaim):
-                return Obstacle("missing", f"PersistentVolumeClaim {namespace}/{name} does not exist")
-            storage = self._objects.get(key_of("StorageClass", "", claim.spec.storage_class_name or ""))
+                if template is None:
+                    return Obstacle("missing", f"PersistentVolumeClaim {shape.namespace}/{name} does not exist")
+                claim = PersistentVolumeClaim(spec=template)
             if claim.spec.volume_name:
                 volume = self._objects.get(key_of("PersistentVolume", "", claim.spec.volume_name))
                 if not isinstance(volume, PersistentVolume):
@@ -34,12 +44,36 @@ class Volumes:
                 selectors.append(volume.spec.node_affinity.required)
             elif node := claim.metadata.annotations.get(SELECTED_NODE):
                 selectors.append(NodeSelector((NodeSelectorTerm((), (Requirement("metadata.name", "In", (node,)),)),)))
-            elif isinstance(storage, StorageClass) and storage.volume_binding_mode == "WaitForFirstConsumer":
+            else:
+                storage = self._class_of(claim) or StorageClass()
+                follows_pod = storage.volume_binding_mode == "WaitForFirstConsumer"
+                # A simulation has no provisioner to wait for, and a pod that is yet to be made has no claim.
+                if not (follows_pod or is_simulated) and (template is None or pod_set.pods):
+                    return Obstacle("missing", f"PersistentVolumeClaim {shape.namespace}/{name} has no volume yet")
                 selectors.append(_allowed_by(storage))
-                unsettled = True
-            elif not is_simulated:  # Which has no provisioner to wait for.
-                return Obstacle("missing", f"PersistentVolumeClaim {namespace}/{name} has no volume yet")
-        return Reach(tuple(filter(None, selectors)), unsettled)
+                unsettled |= follows_pod and template is None
+        return Reach(tuple(dict.fromkeys(filter(None, selectors))), unsettled)
+
+    def _class_of(self, claim: PersistentVolumeClaim) -> StorageClass | None:
+        if claim.spec.storage_class_name is None:
+            return self._default_class.fetch(None, self._newest_default)
+        storage = self._objects.get(key_of("StorageClass", "", claim.spec.storage_class_name))
+        return storage if isinstance(storage, StorageClass) else None
+
+    def _newest_default(self, _: None) -> StorageClass | None:
+        classes = sorted(
+            (each for each in self._objects.values() if isinstance(each, StorageClass)), key=attrgetter("key")
+        )
+        defaults = (each for each in classes if each.metadata.annotations.get(IS_DEFAULT) == "true")
+        return max(defaults, key=lambda each: each.metadata.creation_timestamp or "", default=None)
+
+
+def claims_of(shape: PricedShape, pod_set: PodSet) -> dict[str, PersistentVolumeClaimSpec | None]:
+    """By name, with the template of each that is one pod's own. A pod that is yet to be made has no name."""
+    claims: dict[str, PersistentVolumeClaimSpec | None] = dict.fromkeys(pod_set.volumes)
+    for pod in (pod_set.pods or ("",)) if shape.has_own_claims else ():
+        claims |= shape.spec.own_claims(pod)
+    return claims
 
 
 def _allowed_by(storage: StorageClass) -> NodeSelector | None:

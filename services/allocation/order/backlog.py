@@ -104,9 +104,10 @@ def _signature(gang: Gang) -> Hashable:
         (
             *(each.name, each.shape, each.count, each.widths, each.after, each.volumes),
             each.claims and (each.claims, each.pods if any(claim.resource_claim_name for claim in each.claims) else ()),
+            shape.has_own_claims and each.pods,
             labelled and tuple(each.labels.items()),
         )
-        for each in request.pod_sets
+        for each, shape in zip(request.pod_sets, gang.shapes, strict=True)
     ]
     return (
         standing.priority,
