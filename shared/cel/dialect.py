@@ -62,11 +62,6 @@ def _accepts(parse: Callable[..., Any]) -> Callable[..., bool]:
     return accepts
 
 
-def _positions(items: list[Any], wanted: Any) -> list[int]:
-    is_bool = isinstance(wanted, bool)
-    return [index for index, item in enumerate(items) if item == wanted and isinstance(item, bool) == is_bool] or [-1]
-
-
 def _find_from(text: str, wanted: str, offset: int = 0) -> int:
     if not 0 <= offset <= len(text):
         raise IndexError(f"index out of range: {offset}")
@@ -122,8 +117,6 @@ _FUNCTIONS: Signatures = {
     "list.min() dyn": min,
     "list.max() dyn": max,
     # The library will not let its own indexOf take lists as well, so a selector's calls are sent to these.
-    **{f"list.indexOf_({each}) int": lambda items, wanted: _positions(items, wanted)[0] for each in _SCALARS},
-    **{f"list.lastIndexOf_({each}) int": lambda items, wanted: _positions(items, wanted)[-1] for each in _SCALARS},
     "string.indexOf_(string) int": _find_from,
     "string.indexOf_(string,int) int": _find_from,
     "string.lastIndexOf_(string) int": str.rfind,
@@ -155,6 +148,7 @@ _FUNCTIONS: Signatures = {
     "opaque.getEscapedPath() string": lambda url: quote(url_parts(url).path, safe="/%!$&'()*+,;=:@"),
     "opaque.getQuery() map": lambda url: parse_qs(url_parts(url).query, keep_blank_values=True),
 }
+_REWRITTEN: Signatures = dict.fromkeys(("list.indexOf_(dyn) int", "list.lastIndexOf_(dyn) int"))
 _FOR_REWRITES: Signatures = {
     "equal(opaque,opaque) bool": lambda left, right: left.text == values.text_of(right, left.kind),
     "merge(map,map) map": lambda entries, more: {**entries, **more},
@@ -191,7 +185,8 @@ def checker() -> cel.Env:
     orderings: Signatures = {f"{name}({left},{right}) bool": None for name in _ORDERINGS for left, right in ordered}
     capacity = cel.Type.Map(cel.Type.STRING, cel.Type.Map(cel.Type.STRING, _TYPES["opaque"]))
     variables = {"device": cel.Type("berth.Device"), "device.capacity": capacity}
-    return cel.NewEnv(POOL, _config(_EXTENSIONS, _ORDERINGS), variables, functions=_declare(_FUNCTIONS | orderings))
+    functions = _declare(_FUNCTIONS | _REWRITTEN | orderings)
+    return cel.NewEnv(POOL, _config(_EXTENSIONS, _ORDERINGS), variables, functions=functions)
 
 
 @cache

@@ -15,7 +15,12 @@ _PLAIN = (
 )
 _PLAIN_ITEMS = f"cel.bind(l, X, type(l) != list || l.all(each, {_PLAIN}) ? l : {{}}['list of plain values'])"
 _MERGE = f"cel.bind(m, Y, m.all(key, each, {_PLAIN}) ? merge(X, m) : {{}}['map of plain values'])"
-_ON_LISTS = ("isSorted", "sum", "min", "max", "indexOf_", "lastIndexOf_")
+_ON_LISTS = ("isSorted", "sum", "min", "max")
+_FIND = (
+    "cel.bind(l, X, cel.bind(r, Y, type(l) == string ? l.{0}(r)"
+    " : dyn(l).transformList(place, each, each == r, place).{1}().orValue(-1)))"
+)
+_FINDS = {"indexOf_": _FIND.format("indexOf_", "first"), "lastIndexOf_": _FIND.format("lastIndexOf_", "last")}
 
 
 def rewrite(envelope: Any, domain_lookups: set[int]) -> None:
@@ -38,6 +43,8 @@ def _rewrite(node: Any, domain_lookups: set[int], simple: set[int]) -> None:
         _fill(node, "device.capacity")
     elif may_be_opaque:
         _fill(node, _EQUAL, *arguments)
+    elif function in _FINDS and len(arguments) == 1:
+        _fill(node, _FINDS[function], node.call.target, arguments[0])
     elif function in _ON_LISTS:
         _fill(node.call.target, _PLAIN_ITEMS, node.call.target)
     elif function == "cel.@mapInsert" and len(arguments) == 2:

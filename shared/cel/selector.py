@@ -19,7 +19,9 @@ MAX_WORK = 200_000_000
 """A selector that might take more is never run."""
 
 _STRING = r"""[rR][bB]?(?:'''.*?'''|\"\"\".*?\"\"\"|'[^']*'|"[^"]*")|(?P<q>'''|\"\"\"|'|")(?:\\.|[^\\])*?(?P=q)"""
-_INDEX_OF = re.compile(rf"//[^\n]*|{_STRING}|(?P<call>\b(?:indexOf|lastIndexOf)(?=\s*\())", re.DOTALL)
+_INDEX_OF = r"\b(?:indexOf|lastIndexOf)(?=\s*\()"
+_HAS_CAPACITY = r"\bhas\s*\(\s*device\s*\.\s*capacity\s*\)"
+_TO_RESPELL = re.compile(rf"//[^\n]*|{_STRING}|(?P<call>{_INDEX_OF})|(?P<test>{_HAS_CAPACITY})", re.DOTALL)
 _STATUS = re.compile(r"^[A-Z_]+: (ERROR: <input>:)?| \[[A-Z_]+\]$")
 
 
@@ -27,7 +29,7 @@ class Selector:
     def __init__(self, expression: str) -> None:
         """Raises ValueError if an API server would refuse it."""
         try:
-            checked = checker().compile(_INDEX_OF.sub(lambda each: each[0] + "_" * bool(each["call"]), expression))
+            checked = checker().compile(_TO_RESPELL.sub(_respelt, expression))
         except RuntimeError as fault:
             raise ValueError(f"does not compile: {_plain(fault)}") from None
         if checked.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
@@ -62,6 +64,11 @@ class Selector:
             rewrite(envelope, self._domain_lookups)
             self._program = runner().deserialize(envelope.SerializeToString())
         return self._program
+
+
+def _respelt(found: re.Match[str]) -> str:
+    """To the checker `device.capacity` is a variable, which `has` cannot test. Every device has both maps."""
+    return "has(device.attributes)" if found["test"] else found[0] + "_" * bool(found["call"])
 
 
 def _answer(result: cel.Value) -> bool | str:
