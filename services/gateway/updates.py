@@ -1,10 +1,8 @@
 """Finds the copies of Jobs and JobSets that an API server would refuse as updates."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
 
 from berth.services.gateway.submission import facts_of
-from berth.shared.clock import Duration
 from berth.shared.edge.updates import Outline, first_difference, outline_of
 from berth.shared.events.facts import ArrivalScheduled, DeletionScheduled
 from berth.shared.kube import AnyObject
@@ -15,13 +13,8 @@ from berth.shared.manifests import Fault
 _FROZEN = "cannot be changed: delete the workload first, or give this one another name"
 
 
-class Existing(NamedTuple):
-    outline: Outline
-    since: Duration = -1  # From the moment of submission.
-
-
 def refused_updates(
-    objects: Iterable[AnyObject], existing: Callable[[Key], Existing | None] = lambda _: None
+    objects: Iterable[AnyObject], existing: Callable[[Key], Outline | None] = lambda _: None
 ) -> list[Fault]:
     copies: dict[Key, list[Job | JobSet]] = {}
     for each in objects:
@@ -36,7 +29,7 @@ def refused_updates(
     return faults
 
 
-def _frozen_fields(copies: list[Job | JobSet], present: Existing | None) -> Iterator[str]:
+def _frozen_fields(copies: list[Job | JobSet], present: Outline | None) -> Iterator[str]:
     """Of the copies that arrive at one time, the last counts."""
     arrivals, deletions = {}, []
     for copy in copies:
@@ -45,9 +38,10 @@ def _frozen_fields(copies: list[Job | JobSet], present: Existing | None) -> Iter
         arrivals[arrives] = copy
         # One that is deleted no later than it arrives goes just after that.
         deletions += [max(each.after, arrives + 1) for each in rest if isinstance(each, DeletionScheduled)]
+    since = -1
     for arrives, copy in sorted(arrivals.items()):
         outline = outline_of(copy)
         # An object that came from an API server never fails the input.
-        if present and not copy.metadata.uid and not any(present.since < each <= arrives for each in deletions):
-            yield from filter(None, [first_difference(present.outline, outline)])
-        present = Existing(outline, arrives)
+        if present and not copy.metadata.uid and not any(since < each <= arrives for each in deletions):
+            yield from filter(None, [first_difference(present, outline)])
+        present, since = None if copy.fault else outline, arrives

@@ -265,6 +265,8 @@ class BatchWorkload(Applicant, BatchEntry):
         return stage.name in adopted or (self.demand.is_per_stage and stage.name not in lack)
 
     def _standing(self, active: list[Stage], lack: Lack, hold: str) -> tuple[WorkloadState, str]:
+        if lack and all(gang.waits for gang in self.gangs.values()):
+            return "Pending", hold or self.setback
         for stage in active:
             if stage.parallelism or stage.completions == 0:
                 return "Running", ""

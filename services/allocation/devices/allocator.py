@@ -147,9 +147,10 @@ class Devices:
             message = refusals.shortage(self._entries(current, node), site, self._catalogue.shelves(node))
         return Obstacle(found.cause, message)
 
-    def matches(self, demand: Demand, node: str) -> int:
-        """How many devices pass the selectors of its requests, free or not."""
-        return sum(option.matches for option in self._site(demand, node)[1].problem.options)
+    def suits(self, demand: Demand, node: str) -> bool:
+        """Whether the node has devices of the kind that it asks for, free or not, or a pool that is not whole."""
+        shelves = self._catalogue.shelves(node)
+        return bool(shelves and (self._site(demand, node)[1].shelves or any(shelf.flaw for shelf in shelves)))
 
     def holders(self, demand: Demand, node: str) -> set[GangId]:
         """The gangs whose leaving could free devices for it."""

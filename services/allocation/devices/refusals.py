@@ -9,8 +9,10 @@ from berth.services.allocation.devices.shelf import Shelf
 from berth.services.allocation.devices.solver import INCOMPATIBLE, Site, ignoring_groups
 from berth.services.allocation.devices.units import groups_of
 from berth.shared.events.base import workload_of
+from berth.shared.wording import titled
 
 MOST_NAMED = 3
+_ITSELF = "the pod's own other devices"
 
 
 def holders(site: Site) -> set[str]:
@@ -34,7 +36,7 @@ def incompatibility(site: Site) -> str:
         held = shelf.held_by_unit().get(named, ())
         others = {each.holder for each in held if any(draw.counter_set == counter_set for draw in each.draws)}
         if stock.groups[clash] != site.stocks[candidate.unit].groups[clash]:
-            others.add("the pod's own other devices")
+            others.add(_ITSELF)
         own = dict(stock.unit.pieces[candidate.piece].groups)[clash]
         return (
             f"device {named.listings[candidate.piece].device.name} has {_groups(own)}, but counter set {counter_set} "
@@ -81,6 +83,6 @@ def _groups(groups: Iterable[str | None]) -> str:
 
 
 def _some(holders: set[str]) -> str:
-    names = sorted({workload_of(holder) or holder for holder in holders})
+    names = sorted({each if each == _ITSELF else titled(workload_of(each) or each) for each in holders})
     more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
     return ", ".join(names[:MOST_NAMED]) + more

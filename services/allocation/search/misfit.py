@@ -9,6 +9,7 @@ from berth.services.allocation.arrays import Counts, Mask
 from berth.services.allocation.cluster.eligibility import TAINTED
 from berth.services.allocation.cluster.room import HOST_PORT, SLOTS
 from berth.services.allocation.cluster.tree import domain_noun
+from berth.services.allocation.devices import Demand
 from berth.services.allocation.search.set_placer import SetPlacer
 from berth.services.allocation.search.topology import Layout
 from berth.shared.events.allocation import Obstacle
@@ -133,6 +134,15 @@ def _in_domains(placer: SetPlacer, layout: Layout, copies: Counts) -> str:
     return f"needs {counted(ask.count, 'pod')} in one {noun}; the best, {name}, can take {takes:,}"
 
 
+def _claims(demand: Demand) -> str:
+    """Such as `claim gpu (DeviceClass gpu.example.com)`."""
+    classes = {
+        each.names[0]: dict.fromkeys(ask.request.device_class_name for ask in each.want.asks())
+        for each in demand.entries
+    }
+    return " or ".join(f"claim {name} (DeviceClass {', '.join(each)})" for name, each in classes.items() if each)
+
+
 def _no_devices(placer: SetPlacer, by_room: Counts, by_devices: Counts) -> Obstacle:
     """Of the nodes that have room but no devices, one that is refused only for its groups tells the most."""
     ask, names = placer.ask, placer.cluster.nodes.names
@@ -148,8 +158,10 @@ def _no_devices(placer: SetPlacer, by_room: Counts, by_devices: Counts) -> Obsta
             return Obstacle("devices", f"with their devices, it {_in_domains(placer, placer.layout, by_devices)}")
         return Obstacle("devices", f"there are devices for {int(by_devices.sum()):,} of its {ask.count:,} pods")
     if incompatible is None:
-        equipped = iter(bare.tolist())
-        asked = list(islice(equipped, _NODES_ASKED)) or [int(bare[0])]
+        equipped = (node for node in bare.tolist() if cluster.devices.suits(ask.demand, names[node]))
+        if not (asked := list(islice(equipped, _NODES_ASKED))) and not ask.demand.pins:
+            return Obstacle("devices", f"no node that has room for it has a device that matches {_claims(ask.demand)}")
+        asked = asked or [int(bare[0])]
         incompatible = next((node for node in asked if cluster.devices.holders(ask.demand, names[node])), asked[0])
     refusal = cluster.devices.refusal(ask.demand, names[incompatible])
     return Obstacle(refusal.cause, f"on {names[incompatible]}, {refusal.message}")

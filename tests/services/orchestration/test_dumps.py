@@ -111,3 +111,9 @@ def test_a_job_that_cannot_be_judged_is_rejected_alone_and_its_bound_pods_take_r
     assert result.states == {"odd": "Rejected", "fine": "Completed"}
     assert result.started_at("fine") == 60
     assert len(result.pods("odd")) == 1
+
+
+def test_a_job_whose_bound_pods_are_all_lost_is_pending():
+    owner = dumped(job(), {})
+    result = run(deleted_at("10s", node()), owner, pod_of(owner, 0))
+    assert (result.state("j"), result.pod("j")["finishedAt"]) == ("Pending", 10)

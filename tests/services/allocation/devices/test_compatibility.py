@@ -35,7 +35,7 @@ def test_a_refusal_names_the_counter_set_both_sides_and_the_holder():
     rig.place("first", one("slice"))
     assert rig.refusal(one("virtual")).message == (
         "device virtual has compatibility groups [vgpu], but counter set gpu0 of pool gpu.example.com/n1 "
-        "is held with compatibility groups [mig] by Pod/default/first"
+        "is held with compatibility groups [mig] by Pod default/first"
     )
     assert rig.devices.holders(rig.demand(one("virtual")), "n1") == {"Pod/default/first#1"}
 
@@ -53,6 +53,6 @@ def test_a_claim_that_arrives_before_its_slices_takes_their_groups_and_keeps_the
     holder = claim("holder", holds=["old"])
     rig = Rig(holder, gpu(old="mig", new="vgpu"))
     rig.apply(gpu(generation=2, old="vgpu", new="vgpu"))
-    assert "ResourceClaim/default/holder" in rig.refusal(one("new")).message
+    assert "ResourceClaim default/holder" in rig.refusal(one("new")).message
     rig.delete(holder)
     assert rig.place("p", one("new")) == ["new"]

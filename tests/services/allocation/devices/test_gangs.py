@@ -59,7 +59,7 @@ def test_a_claim_for_one_device_too_many_is_refused_and_holds_up_nobody():
     cluster = [o.node(), o.resource_slice(devices=23), o.claim_template("greedy", count=24)]
     ran = run(BASICS, cluster, o.pod("greedy", claim="greedy"), o.pod("modest", claim="gpu"))
     assert ran.states == {"greedy": "Pending", "modest": "Running"}
-    assert causes(ran) == ["devices"]
+    assert set(causes(ran)) == {"devices"}
 
 
 def test_an_abandoned_gang_leaves_its_devices_to_the_next():
@@ -105,3 +105,14 @@ def test_a_claim_that_arrives_reserved_for_a_pod_is_free_when_that_pod_ends(boun
     )
     ran = run(BASICS, o.node(), o.resource_slice(devices=1), held, old, o.pod("new", claim="gpu"))
     assert (ran.started_at("old"), ran.started_at("new")) == (0, 30)
+
+
+def test_a_refusal_names_a_node_that_has_such_devices_or_says_that_none_has():
+    cluster = o.node("bare"), o.node("equipped"), o.resource_slice("equipped", 4)
+    claims = o.claim_template("eight", count=8), o.claim_template("odd", expression="false")
+    ran = run(BASICS, cluster, claims, o.pod("eight", claim="eight"), o.pod("odd", claim="odd"))
+    assert (
+        ran.reason("eight")
+        == "on equipped, claim gpu: request gpu needs 8 of gpu, and the node has 4 that match, 4 free"
+    )
+    assert ran.reason("odd") == "no node that has room for it has a device that matches claim gpu (DeviceClass gpu)"
