@@ -58,9 +58,13 @@ async def run(setup: Setup, announce: Callable[[], None]) -> None:
         app = gateway.app(Access.kept_in(setup.home)) if isinstance(gateway, Gateway) else web.Application()
         add_health_checks(app, lambda: _hindrance(runners))
         url = await stack.enter_async_context(listening(app, setup.listen)) if setup.listen else ""
-        await stack.enter_async_context(running(*runners.values()))
+        bridge = runners.get(Service.BRIDGE)
+        await stack.enter_async_context(running(*(each for each in runners.values() if each is not bridge)))
         if isinstance(gateway, Gateway):
             await gateway.takes_work()
+        if bridge:  # Last, since the cluster has work waiting, and that must meet the settings that the gateway logs.
+            await stack.enter_async_context(running(bridge))
+        if gateway:
             stack.enter_context(setup.home.announcing(url))
             announce()
         else:

@@ -3,7 +3,7 @@
 from functools import partial
 from uuid import uuid4
 
-from berth.services.bridge.api.client import MERGE, Api, ApiError
+from berth.services.bridge.api.client import MERGE, Api, ApiError, Withheld
 from berth.services.bridge.api.resources import PODS
 from berth.services.bridge.chores import Chore, Chores, NotYet
 from berth.services.bridge.claims import FENCE, ClaimWriter
@@ -11,7 +11,6 @@ from berth.services.bridge.live import LivePod, Plan
 from berth.services.bridge.mirror import Mirror
 from berth.services.bridge.volumes import VolumeWriter
 from berth.shared.edge.slots import Share
-from berth.shared.events.devices import SlotDevices
 from berth.shared.kube.kueue import ResourceFlavor
 from berth.shared.kube.meta import Key
 from berth.shared.kube.nodes import Node, Taint, Toleration, untolerated
@@ -25,18 +24,19 @@ class Binder:
         self._api, self._mirror, self._writes, self._evictions = api, mirror, writes, evictions
         self._claims, self._volumes = ClaimWriter(api, mirror), VolumeWriter(api, mirror)
 
-    def objection(self, pod: LivePod, share: Share, name: str) -> str:
-        """Why the pod can no longer go to the node that was chosen for it."""
+    def objection(self, pod: LivePod, share: Share, rank: int) -> str:
+        """Why the pod can no longer have the node and the devices that were chosen for it."""
+        name = share.nodes[rank]
         node = self._mirror.find(Node, name)
         if node is None:
             return f"node {name} is gone"
         taints = (*node.spec.taints, *[_CORDON] * node.spec.unschedulable, *[_NOT_READY] * (not node.ready))
         if taint := taints and untolerated(taints, (*pod.whole.spec.tolerations, *self._flavors_tolerations(share))):
             return f"node {name} has the taint {taint}"
-        return self._volumes.objection(pod, name) if pod.volume_claims else ""
+        return self._mirror.slices.devices.objection(share, rank) or self._volumes.objection(pod, name)
 
-    def bind(self, pod: LivePod, plan: Plan, devices: SlotDevices) -> None:
-        self._writes.add(Chore(pod.uid, plan.share.workload, partial(self._bind, pod, plan, devices), 0))
+    def bind(self, pod: LivePod, plan: Plan) -> None:
+        self._writes.add(Chore(pod.uid, plan.share.workload, partial(self._bind, pod, plan), 0))
 
     def fence(self, pod: LivePod, workload: Key) -> None:
         self._writes.add(Chore((pod.uid, FENCE), workload, partial(self._fence, pod), 0))
@@ -44,14 +44,16 @@ class Binder:
     def evict(self, pod: LivePod, workload: Key) -> None:
         self._evictions.add(Chore(pod.uid, workload, partial(self._evict, pod)))
 
-    async def _bind(self, pod: LivePod, plan: Plan, devices: SlotDevices) -> None:
+    async def _bind(self, pod: LivePod, plan: Plan) -> None:
         if pod.plan is not plan or plan.share.dismissed or pod.doubtful:
             return
         pod.writing = True
         try:
-            await self._bind_prepared(pod, plan, devices)
+            await self._bind_prepared(pod, plan)
         except NotYet as reason:
             pod.trouble = str(reason)
+            raise
+        except Withheld:
             raise
         except ApiError as error:
             pod.trouble = str(error)
@@ -61,11 +63,11 @@ class Binder:
         finally:
             pod.writing = False
 
-    async def _bind_prepared(self, pod: LivePod, plan: Plan, devices: SlotDevices) -> None:
+    async def _bind_prepared(self, pod: LivePod, plan: Plan) -> None:
         cost = pod.cost
         if pod.volume_claims or pod.ephemeral:
             await self._volumes.select(pod, plan.node)
-        if devices:
+        if devices := plan.share.devices(plan.rank):
             await self._claims.grant(pod, devices)
         if plan.share.placement.charges:
             await self._tolerate(pod, plan)

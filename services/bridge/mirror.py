@@ -1,6 +1,7 @@
 """The cluster as its watches show it. Each change puts the keys that it bears on onto the worklist."""
 
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from msgspec import Raw, ValidationError, json
@@ -24,22 +25,28 @@ from berth.services.bridge.live import (
 )
 from berth.services.bridge.reading import Kind, read
 from berth.services.bridge.worklist import Worklist
+from berth.shared.edge.devices import Devices
 from berth.shared.kube import KINDS, AnyObject
-from berth.shared.kube.dra import DeviceClass
+from berth.shared.kube.dra import DeviceClass, ResourceSlice
 from berth.shared.kube.kueue import ResourceFlavor
-from berth.shared.kube.meta import Key, Labels, OwnerReference, key_of
+from berth.shared.kube.meta import Key, Labels, OwnerReference, key_of, split_key
 from berth.shared.kube.nodes import Node, NodeStatus
 from berth.shared.kube.policies import PersistentVolume, PersistentVolumeClaim, StorageClass
 
 Item = TypeVar("Item", bound=Live)
 
-_CONSULTED = (Node, ResourceFlavor, PersistentVolume, PersistentVolumeClaim, StorageClass, DeviceClass)
+_CONSULTED = (Node, ResourceFlavor, PersistentVolume, PersistentVolumeClaim, StorageClass, DeviceClass, ResourceSlice)
 _decode_head = json.Decoder(Headed).decode
 
 
 def _key_in(kind: str, raw: Raw) -> Key:
     head = _decode_head(raw).metadata
     return key_of(kind, head.namespace, head.name)
+
+
+@lru_cache(maxsize=256)
+def _one_copy(keys: tuple[str, ...]) -> tuple[str, ...]:
+    return keys
 
 
 class Plain:
@@ -77,19 +84,36 @@ class Plain:
 class Nodes(Plain):
     def __init__(self, mirror: "Mirror") -> None:
         super().__init__("Node", mirror)
-        self._packed_labels: dict[Key, bytes] = {}  # Only volumes ask for them.
+        self._packed_labels: dict[Key, tuple[tuple[str, ...], str]] = {}  # Only volumes ask for them.
 
     def labels_of(self, name: str) -> Labels:
-        return json.decode(self._packed_labels.get(key_of("Node", "", name), b"{}"), type=Labels)
+        keys, values = self._packed_labels.get(key_of("Node", "", name), ((), ""))
+        return dict(zip(keys, values.split(" "), strict=False))
 
     def _keep(self, key: Key, whole: AnyObject, raw: Raw) -> None:
         assert isinstance(whole, Node)
-        self._packed_labels[key] = json.encode(whole.metadata.labels)
+        labels = whole.metadata.labels
+        self._packed_labels[key] = _one_copy(tuple(labels)), " ".join(labels.values())
         self._mirror.consulted[key] = Node(spec=whole.spec, status=NodeStatus(conditions=whole.status.conditions))
 
     def _drop(self, key: Key) -> None:
         super()._drop(key)
         self._packed_labels.pop(key, None)
+
+
+class Slices(Plain):
+    def __init__(self, mirror: "Mirror") -> None:
+        super().__init__("ResourceSlice", mirror)
+        self.devices = Devices()
+
+    def _keep(self, key: Key, whole: AnyObject, raw: Raw) -> None:
+        assert isinstance(whole, ResourceSlice)
+        self._mirror.consulted[key] = ResourceSlice()  # So that a new list finds it gone.
+        self.devices.put(whole)
+
+    def _drop(self, key: Key) -> None:
+        super()._drop(key)
+        self.devices.remove(split_key(key).name, "")
 
 
 class VolumeClaims(Plain):
@@ -283,7 +307,7 @@ class Mirror:
     def __init__(self, work: Worklist) -> None:
         self.pods, self.jobs, self.claims = Pods(work), Jobs(work), Claims(work)
         self.jobsets = Table("JobSet", LiveJobSet, Headed, work)
-        self.nodes, self.volume_claims = Nodes(self), VolumeClaims(self)
+        self.nodes, self.slices, self.volume_claims = Nodes(self), Slices(self), VolumeClaims(self)
         self.admissions = Admissions(work)
         self.consulted: dict[Key, AnyObject] = {}
         self.unlogged: dict[Key, AnyObject | None] = {}  # Plain objects that may be news. None is a deletion.
@@ -292,7 +316,7 @@ class Mirror:
 
     def stores(self) -> dict[str, Store]:
         plain: dict[str, Store] = {each.kind: Plain(each.kind, self) for each in PLAIN}
-        plain |= {"Node": self.nodes, VOLUME_CLAIMS.kind: self.volume_claims}
+        plain |= {"Node": self.nodes, "ResourceSlice": self.slices, VOLUME_CLAIMS.kind: self.volume_claims}
         batch: dict[str, Store] = {"Pod": self.pods, "Job": self.jobs, "JobSet": self.jobsets}
         return plain | batch | {"ResourceClaim": self.claims, "Workload": self.admissions}
 

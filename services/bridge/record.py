@@ -1,7 +1,6 @@
 """What the log says, as far as the bridge needs it: what has been reported, and what has been decided."""
 
 from collections.abc import Callable, Iterable, Mapping
-from itertools import repeat
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -12,7 +11,6 @@ from berth.shared.edge.jobs import JobId, Stage, completed_stages
 from berth.shared.edge.slots import Pool, Share
 from berth.shared.events import Batch, Event, accounting, allocation, edge, facts, orchestration
 from berth.shared.events.base import GangId, Service, ShapeId
-from berth.shared.events.devices import SlotDevices
 from berth.shared.kube import KINDS, AnyObject
 from berth.shared.kube.meta import Key, key_of
 from berth.shared.kube.pods import Pod, PodSpec
@@ -127,19 +125,12 @@ class Record(Fold):
         self.seats: dict[Share, dict[int, Seat]] = {}
         self.seat_of: dict[Key, Seat] = {}  # By pod.
         self.resized: dict[Share, dict[int, Amounts]] = {}
-        self.moved_devices: dict[Share, dict[int, SlotDevices]] = {}
         self.waits: dict[Key, dict[GangId, Wait]] = {}
         self._decided_at = 0
 
     def run_of(self, key: Key, uid: str) -> Run | None:
         logged = self.objects.get(key)
         return logged if isinstance(logged, Run) and logged.uid == uid else None
-
-    def devices_of(self, share: Share, rank: int) -> SlotDevices:
-        moved = self.moved_devices.get(share)
-        if moved and rank in moved:
-            return moved[rank]
-        return share.placement.devices[rank] if share.placement.devices else ()
 
     def wait_of(self, key: Key) -> Wait | None:
         if waits := self.waits.get(key):
@@ -272,12 +263,6 @@ class Record(Fold):
         self.touched += [share.workload for share in shares]
         return shares
 
-    def _slots_moved(self, event: allocation.SlotsMoved) -> None:
-        devices = dict(zip(event.ranks, event.devices or repeat(()), strict=False))
-        for share, ranks in self.pool.split(event.gang, event.pod_set, event.ranks):
-            self.moved_devices.setdefault(share, {}).update({rank: devices[rank] for rank in ranks})
-        self._slots_changed(event)
-
     def _pods_started(self, event: edge.PodsStarted) -> None:
         self.pool.apply(event, self._decided_at)
         names = dict(zip(event.ranks, event.names, strict=True))
@@ -319,7 +304,7 @@ class Record(Fold):
         for share in self._slots_changed(event):
             if share in self.shares.get(share.workload, ()) and (isinstance(event, edge.GangVacated) or not len(share)):
                 self._unseat(share, self.seats.get(share, ()))
-                for table in self.seats, self.resized, self.moved_devices:
+                for table in self.seats, self.resized:
                     table.pop(share, None)
                 del self.shares[share.workload][share]
                 if not self.shares[share.workload]:
@@ -344,7 +329,7 @@ _HANDLERS: dict[type, Callable[[Record, Any], object]] = {
     allocation.GangPlaced: Record._gang_placed,
     allocation.GangBlocked: Record._gang_blocked,
     allocation.GangReserved: Record._gang_reserved,
-    allocation.SlotsMoved: Record._slots_moved,
+    allocation.SlotsMoved: Record._slots_changed,
     allocation.NodeOverbooked: Record._slots_changed,
     edge.PodsStarted: Record._pods_started,
     edge.PodsReady: Record._pods_ready,

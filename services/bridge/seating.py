@@ -96,7 +96,7 @@ class Round:
             for rank in (home, *share.free) if pod.node in share.hosts else ():
                 is_free = rank in share.free and rank not in self._taken[share] and (share, rank) not in planned
                 is_under = is_free and share.nodes[rank] == pod.node
-                if is_under and devices == set(devices_in(self._record.devices_of(share, rank))):
+                if is_under and devices == set(devices_in(share.devices(rank))):
                     return Plan(share, rank, pod.node, time.monotonic())
         return None
 
@@ -108,7 +108,7 @@ class Round:
             self._taken[share].add(rank)
         elif not self._holds(pod, plan):
             pod.plan = None
-            pod.doubtful |= bool(self._record.devices_of(share, rank))
+            pod.doubtful |= bool(share.devices(rank))
         elif pod.refusals >= MAX_REFUSALS or (pod.trouble and time.monotonic() - plan.since > PATIENCE_SECONDS):
             self._taken[share].add(rank)
             self._abandon(share, f"pod {pod.name} could not be bound: {pod.trouble}")
@@ -126,7 +126,7 @@ class Round:
         if not fits(self._record, pod, share):
             self._misfit = pod, share
             return False
-        if objection := self._seater.binder.objection(pod, share, share.nodes[rank]):
+        if objection := self._seater.binder.objection(pod, share, rank):
             self._unusable[share, rank] = objection
         return not objection
 
@@ -134,7 +134,7 @@ class Round:
         pod.plan = plan
         self._taken[plan.share].add(plan.rank)
         if not pod.doubtful:
-            self._seater.binder.bind(pod, plan, self._record.devices_of(plan.share, plan.rank))
+            self._seater.binder.bind(pod, plan)
 
     def _fence(self, unbound: list[LivePod]) -> bool:
         """While any pod may yet land in a slot, none is given out or given back."""

@@ -18,7 +18,7 @@ class VolumeWriter:
 
     def objection(self, pod: LivePod, node: str) -> str:
         """A claim that several pods share gets its volume near the first, after all of them were placed."""
-        return self._out_of_reach(self._claims(pod, pod.volume_claims), node)
+        return self._out_of_reach(self._claims(pod, pod.volume_claims), node) if pod.volume_claims else ""
 
     async def select(self, pod: LivePod, node: str) -> None:
         """As with kube-scheduler, the pod is bound once its volumes are."""

@@ -1,7 +1,19 @@
+import json
+
 import pytest
 
-from tests.cluster.story import devices_of, job, nodes_of, pod
-from tests.support.objects import DRIVER, container, device_class, node, resource_claim, resource_slice
+from tests.cluster.story import devices_of, job, jobset, nodes_of, pod
+from tests.support.objects import (
+    DRIVER,
+    claim_template,
+    container,
+    device_class,
+    node,
+    resource_claim,
+    resource_slice,
+    stage,
+)
+from tests.support.servers import wait_until
 
 pytestmark = pytest.mark.usefixtures("scheduler", "kubelets")
 
@@ -34,6 +46,18 @@ def test_device_goes_to_the_next_claim_only_once_it_is_released(kube, kubelets):
     kubelets.finish(*first)
     kube.node_of("second")
     assert [devices_of(kube.get("ResourceClaim", name)) for name in ("one", "two")] == [[], ["a/gpu-0"]]
+
+
+def test_later_stage_gets_another_device_if_its_own_is_withdrawn(kube, kubelets, scheduler):
+    kube.create(node("a"), device_class(), resource_slice("a", 1), claim_template("gpu"))
+    kube.create(jobset("js", stage("fetch"), stage("train", claim="gpu", after={"fetch": "Complete"})))
+    fetch = kube.running(1)
+    kube.patch("ResourceSlice", "a-gpus", {"spec": {"devices": [{"name": "spare"}]}})
+    wait_until(lambda: '"spare"' in json.dumps(scheduler.events("object.applied")))
+
+    kubelets.finish(*fetch)
+    kube.running(1, "job-name=js-train-0")
+    assert list(map(devices_of, kube.list("ResourceClaim"))) == [["a/spare"]]
 
 
 def test_shares_of_one_device_have_their_own_ids_and_capacity(kube):

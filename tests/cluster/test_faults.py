@@ -50,9 +50,10 @@ def test_berth_is_killed_in_the_middle_of_binding_a_gang(plane, kube, scheduler)
 
 def test_api_server_is_killed_in_the_middle_of_binding_a_gang(plane, kube, scheduler):
     with half_bound_gang(plane, kube) as released:
+        losses = len(scheduler.events("edge.lost"))
         plane.server.kill()
         released.set()
-        wait_until(lambda: scheduler.events("edge.lost"))
+        wait_until(lambda: len(scheduler.events("edge.lost")) > losses)
         plane.server.start()
         plane.controllers.restart()  # Or else its own watches would back off for half a minute.
     assert len(scheduler.events("gang.placed", kube.namespace)) == 1

@@ -75,12 +75,20 @@ def test_berth_is_alive_but_not_ready_and_decides_nothing_until_every_list_is_in
         scheduler.close()
 
 
+def test_work_that_waits_at_the_first_start_meets_the_settings(plane, kube, tmp_path):
+    (config := tmp_path / "config.json").write_text(json.dumps({"resources": {"excludeNodeLabels": ["team"]}}))
+    kube.create(node("a", labels={"team": "x"}), pod("p", nodeSelector={"team": "x"}))
+    with Scheduler(plane.writer, "--config", config) as scheduler:
+        assert "excludeNodeLabels" in kube.held("p", "Rejected")
+        assert scheduler.events("config.changed")[0]["seq"] < scheduler.events("edge.synced")[0]["seq"]
+
+
 def test_scheduler_takes_over_the_log_of_its_shadow_and_acts_on_none_of_its_verdicts(plane, kube, kubelets):
     theirs = {"schedulerName": "other"}
     kube.create(node("a", cpu=6), job("their-job", 2, **theirs), pod("their-pod", cpu=2, **theirs))
     kube.create(pod("ours", nodeName="a"))
     with Scheduler(plane.writer, "--shadow") as scheduler:
-        scheduler.reaches(kube.namespace, "their-pod", "Running")
+        wait_until(lambda: scheduler.events("gang.placed", "their-pod"))
         for each in wait_until(lambda: len(pods := kube.pods("job-name=their-job")) == 2 and pods):
             kube.bind(each["metadata"]["name"], "a")
         kube.create(pod("their-urgent", cpu=6, priorityClassName="urgent", **theirs))

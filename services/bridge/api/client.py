@@ -40,6 +40,13 @@ class ApiError(Exception):
         return self.status in (400, 403, 422)
 
 
+class Withheld(ApiError):
+    """A write that was never sent."""
+
+    def __init__(self) -> None:
+        super().__init__(UNANSWERED, "this process may not write to the cluster")
+
+
 class Status(Struct):
     code: int = 500
     message: str = ""
@@ -97,7 +104,7 @@ class Api:
             await self._renew(self._credentials)
         for attempt in range(ATTEMPTS):
             if method != "GET" and not self.may_write():
-                raise ApiError(UNANSWERED, "this process may not write to the cluster")
+                raise Withheld
             credentials = self._credentials
             response = await self._http.request(
                 method,
