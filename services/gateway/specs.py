@@ -91,7 +91,7 @@ def asyncapi() -> Json:
         "defaultContentType": "application/json",
         "channels": channels,
         "operations": operations,
-        "components": {"schemas": schemas},
+        "components": {"schemas": _in_draft_7(schemas)},
     }
 
 
@@ -115,6 +115,16 @@ def _schemas(template: str) -> tuple[dict[Any, Json], Json]:
     }
     components["Events"]["properties"]["events"]["items"] = {"$ref": template.format(name="Event")}
     return schema_of, components
+
+
+def _in_draft_7(schema: Any) -> Any:
+    """AsyncAPI's dialect spells a tuple differently, and has no place for OpenAPI's `discriminator`."""
+    if isinstance(schema, list):
+        return list(map(_in_draft_7, schema))
+    if not isinstance(schema, dict):
+        return schema
+    names = {"prefixItems": "items", "items": "additionalItems"} if "prefixItems" in schema else {}
+    return {names.get(key, key): _in_draft_7(value) for key, value in schema.items() if key != "discriminator"}
 
 
 def _http_methods(call: api.Call[Any, Any], schema_of: dict[Any, Json], schemas: Json) -> Json:

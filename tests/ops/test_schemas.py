@@ -2,10 +2,11 @@
 
 import asyncio
 import json
+import re
 
 import nats
 import pytest
-from jsonschema import Draft202012Validator, ValidationError
+from jsonschema import Draft7Validator, Draft202012Validator, ValidationError
 
 from berth.services.gateway.specs import asyncapi, json_schemas
 from berth.shared.client import api
@@ -19,7 +20,7 @@ from tests.support.run import run
 def check(channel, name, message):
     document = asyncapi()
     payload = document["channels"][channel]["messages"][name]["payload"]
-    Draft202012Validator(payload | {"components": document["components"]}).validate(message)
+    Draft7Validator(payload | {"components": document["components"]}).validate(message)
 
 
 def test_events_meet_their_schema_and_a_damaged_one_does_not():
@@ -34,6 +35,10 @@ def test_events_meet_their_schema_and_a_damaged_one_does_not():
     placed = next(event for event in samples if event["type"] == "gang.placed")
     with pytest.raises(ValidationError):
         validator.validate(placed | {"gang": 7})
+
+
+def test_the_asyncapi_document_has_no_keyword_that_its_dialect_reads_otherwise():
+    assert re.findall(r'"(?:discriminator|prefixItems)":', json.dumps(asyncapi())) == []
 
 
 async def test_every_subject_of_the_asyncapi_document_carries_what_it_says(nats_url):
