@@ -20,7 +20,7 @@ class Leader(Runner):
     """Runs its follower and, in each term, `lead`, which starts once the follower has caught up.
 
     `lead` is cancelled when the lease is lost, and when the process stops, after what it has appended is logged.
-    If it returns or raises Deposed, the lease is given up and sought again. Any other exception ends the process.
+    If it returns or raises Unavailable, the lease is given up and sought again. Any other exception ends the process.
     """
 
     def __init__(self, bus: Bus, service: Service, follower: Follower, lead: Callable[[Term], Awaitable[None]]) -> None:
@@ -74,7 +74,7 @@ class Leader(Runner):
         try:
             async with self._bus.pulse(protocol.ALIVE, holder, TICK):
                 await race(self._renew(holder, grant), term.write(), self._work(term), self._dismissed.wait())
-        except Deposed as error:
+        except Unavailable as error:
             if not self._stopping.is_set():
                 log.warning("%s stands by again: %s", self.service, error)
         finally:

@@ -7,12 +7,14 @@ import pytest
 
 from berth.services.inventory import Inventory
 from berth.services.journal import Journal
+from berth.shared.bus import Unavailable
 from berth.shared.clock import SECOND
+from berth.shared.events.base import Service
 from berth.shared.events.facts import DeletionScheduled, ObjectApplied
 from berth.shared.log import snapshots
 from berth.shared.log.query import Query
 from berth.shared.log.store import Store
-from berth.shared.shell import Shell, follower
+from berth.shared.shell import Follower, Leader, Shell, follower
 from tests.chaos.world import Process, VirtualLoop, World, as_if_in_fork
 from tests.support.objects import node
 from tests.support.run import read
@@ -96,6 +98,22 @@ def test_what_was_appended_before_a_stop_is_logged(play):
         await asyncio.sleep(0)
         stack.author.task.cancel()
         assert await appends == [1, 2, 3]
+
+
+def test_a_leader_that_meets_an_outage_starts_another_term(play):
+    @play
+    async def _(stack):
+        epochs = []
+
+        async def lead(term):
+            epochs.append(term.epoch)
+            if len(epochs) == 1:
+                raise Unavailable("the log is being read again")
+            await asyncio.Future()
+
+        process = Process(stack.world, "bridge")
+        process.start(Leader(process, Service.BRIDGE, Follower(process, Echo), lead))
+        await until(lambda: epochs == [1, 2], 5)
 
 
 def test_a_deadline_wakes_the_machine(play):
