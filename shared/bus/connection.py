@@ -7,7 +7,7 @@ import ssl
 from collections.abc import AsyncIterator, Coroutine, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import SplitResult, unquote, urlsplit
 
 from nats import errors
 from nats.aio.client import Client
@@ -48,6 +48,7 @@ def cancellable() -> Iterator[None]:
 
 
 async def _connect(client: Client, servers: list[str], patience: float) -> None:
+    first, *_ = map(_parsed, servers)
     last_trouble = ""
 
     async def note_trouble(error: Exception) -> None:
@@ -61,7 +62,7 @@ async def _connect(client: Client, servers: list[str], patience: float) -> None:
         servers,
         name="berth",
         tls=_tls(servers),
-        **_credentials(servers[0]),
+        **_credentials(first),
         no_echo=True,  # Within a process, messages go by reference.
         error_cb=note_trouble,
         max_reconnect_attempts=-1,
@@ -90,17 +91,22 @@ async def _within(seconds: float, attempts: Coroutine[Any, Any, None]) -> None:
     task.result()
 
 
-def _credentials(url: str) -> dict[str, Any]:
-    """The library would send them still percent-encoded. Those of the first server count for all."""
-    try:
-        parts = urlsplit(url)
-    except ValueError:
-        raise BadInput("a NATS URL reads nats://USER:PASSWORD@HOST:PORT, with the password percent-encoded") from None
-    if parts.username is None:
+def _parsed(url: str) -> SplitResult:
+    """The error does not quote it, since there is no telling which part of a malformed URL is the password."""
+    with suppress(ValueError):
+        parts = urlsplit(url if "://" in url else f"nats://{url}")
+        if parts.hostname and parts.port != 0 and "@" not in parts.path + parts.query + parts.fragment:
+            return parts
+    raise BadInput("a NATS URL reads nats://USER:PASSWORD@HOST:PORT, with the password percent-encoded")
+
+
+def _credentials(server: SplitResult) -> dict[str, Any]:
+    """The library would send them still percent-encoded."""
+    if server.username is None:
         return {}
-    if parts.password is None:
-        return {"token": unquote(parts.username)}
-    return {"user": unquote(parts.username), "password": unquote(parts.password)}
+    if server.password is None:
+        return {"token": unquote(server.username)}
+    return {"user": unquote(server.username), "password": unquote(server.password)}
 
 
 def _tls(servers: list[str]) -> ssl.SSLContext | None:

@@ -12,6 +12,7 @@ from berth.shared.bus import Message, NobodyServes, Route, Topic, Unavailable
 from berth.shared.bus.local import LocalBus
 from berth.shared.bus.nats import connect
 from berth.shared.bus.parts import MAX_UNFINISHED, Joiner, split
+from berth.shared.errors import BadInput
 from tests.support.programs import run
 from tests.support.servers import Nats
 from tests.support.tally import until
@@ -155,6 +156,13 @@ async def test_credentials_are_percent_encoded_as_in_any_url(flags, user):
     with Nats(*flags) as server:
         async with connect(server.url.replace("//", f"//{user}a%40%2F%2C%2541@"), 60) as bus:
             assert bus.client.is_connected
+
+
+@pytest.mark.parametrize("password", ["hunter/2", "2/hunter", "hunter,2", "2#hunter", "2?hunter", "[hunter"])
+async def test_a_url_whose_password_is_not_encoded_is_refused_without_being_quoted(url, password):
+    with pytest.raises(BadInput, match="percent-encoded") as refusal:
+        await AsyncExitStack().enter_async_context(connect(url.replace("//", f"//berth:{password}@"), 1))
+    assert "hunter" not in str(refusal.value)
 
 
 async def test_tls_checks_the_server_and_never_falls_back(url, tmp_path, monkeypatch):
