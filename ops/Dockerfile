@@ -12,7 +12,7 @@ COPY ops/entrypoint.sh /opt/berth/entrypoint.sh
 COPY ops/generate_secrets.py /opt/berth/generate_secrets.py
 COPY examples /opt/berth/examples
 # A new volume takes its owner from the folder that it is mounted on.
-RUN useradd --uid 10001 --no-create-home --home-dir /data berth \
+RUN useradd --uid 10001 --no-create-home --home-dir /data berth && chmod -R a+rX /opt/berth \
     && install -d -o berth -g berth /data /run/berth/nats /run/berth/bus /run/berth/database /run/berth/prometheus
 ENV PATH=/opt/venv/bin:$PATH
 USER 10001

@@ -7,11 +7,14 @@ the whole log at the end. With `-s` they print how long each recovery took.
 import json
 import shutil
 import time
+import urllib.error
+import urllib.request
 from collections import Counter
 
 import pytest
 
 from berth.shared.log.protocol import SILENT_TICKS, TICK
+from berth.shared.log.store import Store
 from tests.support.objects import node
 from tests.support.run import write
 from tests.support.servers import berth, free_port, wait_until
@@ -43,6 +46,22 @@ def recover(traffic, fault):
     began = time.monotonic()
     traffic.wait_for_progress()
     print(f"{fault}: a new Job completed after {time.monotonic() - began:.1f} s")
+
+
+def status(request):
+    try:
+        response = urllib.request.urlopen(request, timeout=120)
+    except urllib.error.HTTPError as error:
+        response = error
+    with response:
+        return response.status
+
+
+def start_services(stack):
+    for service in stack.services.values():
+        service.spawn()
+    for service in stack.services.values():
+        service.wait_ready()
 
 
 def assert_nothing_was_lost_or_done_twice(stack, traffic):
@@ -87,16 +106,42 @@ def test_nothing_is_acknowledged_while_a_server_is_away_and_all_goes_on_after(na
     assert_nothing_was_lost_or_done_twice(stack, traffic)
 
 
+def test_without_a_database_no_service_is_ready_and_clients_are_told_to_retry(stack, traffic):
+    def readiness():
+        return {status(f"http://127.0.0.1:{service.port}/readyz") for service in stack.services.values()}
+
+    stack.postgres.kill()
+    try:
+        wait_until(lambda: readiness() == {503}, "every service to say that it cannot work")
+        request = urllib.request.Request(f"{stack.server}/api/v1/apply", json.dumps(node("late")).encode())
+        request.add_header("Authorization", f"Bearer {stack.secret('gateway/token')}")
+        assert status(request) == 503
+    finally:
+        stack.postgres.start()
+    wait_until(lambda: readiness() == {200}, "every service to be ready")
+
+
+def test_sigterm_ends_each_service_cleanly_and_frees_its_lease(stack, traffic):
+    traffic.wait_for_progress()
+    for name in reversed(SERVICES):
+        assert stack.services[name].terminate() == 0
+        assert "Traceback" not in stack.services[name].output
+    with Store.open(f"{stack.postgres.server_url}/berth") as log:
+        about = log.about()
+    start_services(stack)
+    recover(traffic, "SIGTERM everything")
+
+    assert (about.holder, [name for name, lease in json.loads(about.leases).items() if "holder" in lease]) == ("", [])
+    assert_nothing_was_lost_or_done_twice(stack, traffic)
+
+
 def test_the_log_outlives_every_process_and_the_streams_of_nats(stack, traffic):
     for process in (*stack.services.values(), stack.nats, stack.postgres):
         process.kill()
     shutil.rmtree(stack.folder / "volumes/nats/jetstream")
     for server in (stack.postgres, stack.nats):
         server.start()
-    for service in stack.services.values():
-        service.spawn()
-    for service in stack.services.values():
-        service.wait_ready()
+    start_services(stack)
     recover(traffic, "kill -9 everything")
 
     assert_nothing_was_lost_or_done_twice(stack, traffic)

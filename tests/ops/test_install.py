@@ -1,6 +1,7 @@
 """Berth as a user installs it: in an environment of its own, and with the checkout out of reach."""
 
 import json
+import re
 import shutil
 import sys
 
@@ -37,7 +38,16 @@ def git_url(source):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize("package", [wheel, git_url])
+def image_context(source):
+    """Only what Docker would send to the builder."""
+    context = source.with_name(f"{source.name}-context")
+    for allowed in re.findall(r"^!(.+)$", (source / "ops/Dockerfile.dockerignore").read_text(), re.MULTILINE):
+        (context / allowed).parent.mkdir(parents=True, exist_ok=True)
+        run("cp", "-RP", source / allowed, context / allowed)
+    return context
+
+
+@pytest.mark.parametrize("package", [wheel, git_url, image_context])
 def test_the_example_runs_outside_the_checkout(package, source, programs, tmp_path):
     pip = [sys.executable, "-m", "pip", "--python", programs / "python"]
     run(*pip, "uninstall", "--yes", "berth-scheduler")

@@ -111,6 +111,7 @@ class Stack(ExitStack):
         service = Berth(env=self._environment(name))
         service.command = self._entrypoint() + [replaced(word, own) for word in self._command(name)]
         service.probe = [sys.executable, *(replaced(word, own) for word in compose()[name]["healthcheck"]["test"][2:])]
+        service.port = port
         self.callback(service.close)
         return service.spawn()
 

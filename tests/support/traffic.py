@@ -55,7 +55,8 @@ class Traffic:
             pass
 
         servers = self.url.split(",")
-        self._bus = await nats.connect(servers, max_reconnect_attempts=-1, reconnect_time_wait=0.2, error_cb=ignore)
+        eager = {"max_reconnect_attempts": -1, "reconnect_time_wait": 0.2, "ping_interval": 1}
+        self._bus = await nats.connect(servers, error_cb=ignore, **eager)
         self._clients = [asyncio.create_task(self._submit()) for _ in range(CLIENTS)]
 
     async def _stop(self) -> None:
