@@ -78,6 +78,7 @@ class _FileReader:
     def __init__(self, file: str, reading: Reading, names: NameMaker, namespace: str = "") -> None:
         self._file, self._reading, self._names, self._namespace = file, reading, names, namespace
         self._is_empty = True
+        self._lists: set[int] = set()  # The identities of the `items` that were read in the document at hand.
         self._errors: list[_Note] = []
         self._warnings: dict[tuple[str, Finding], _Note] = {}  # A dump may repeat one for thousands of objects.
         self._repeats: dict[tuple[str, Finding], int] = {}
@@ -98,6 +99,7 @@ class _FileReader:
     def read(self, documents: Iterable[Any]) -> None:
         for number, document in enumerate(documents):
             self._is_empty &= not document
+            self._lists.clear()
             try:
                 self._document(document, (number,))
             except RecursionError:
@@ -151,6 +153,10 @@ class _FileReader:
         if not isinstance(items, list | tuple):
             self._error(document, at, Finding(("items",), "must be a list"))
             return
+        if items and id(items) in self._lists:  # A few such lines would stand for millions of objects.
+            self._error(document, at, Finding(("items",), "an alias may not repeat a whole List"))
+            return
+        self._lists.add(id(items))
         for index, item in enumerate(items):
             self._document(stated | item if stated and isinstance(item, dict) else item, (*at, "items", index))
 

@@ -14,6 +14,8 @@ from berth.shared.manifests.schema.rules import (
     Finding,
     Findings,
     ListOf,
+    MapOf,
+    Quantity,
     Record,
     Text,
     Unsupported,
@@ -42,6 +44,15 @@ _MAPPING = Record(
     },
     required=("name", "deviceClassNames"),
 )
+_TRANSFORMATION = Record(
+    {
+        "input": LABEL_KEY,
+        "strategy": one_of("Retain", "Replace"),
+        "multiplyBy": LABEL_KEY,
+        "outputs": MapOf(LABEL_KEY, Quantity(signed=True)),
+    },
+    required=("input",),
+)
 _RESOURCES = Record(
     {
         "excludeNodeLabelPrefixes": _PREFIXES,
@@ -49,7 +60,7 @@ _RESOURCES = Record(
         "includeNodeLabelPrefixes": _PREFIXES,
         "excludeResourcePrefixes": _PREFIXES,
         "deviceClassMappings": ListOf(_MAPPING, unique="name"),
-        "transformations": Unsupported("ignored: Berth has no resource transformations"),
+        "transformations": ListOf(_TRANSFORMATION, unique="input"),
         "quotaCheckStrategy": Unsupported("ignored: a queue must cover every resource that is not excluded"),
     },
     _each_class_once,

@@ -15,11 +15,10 @@ from berth.shared.manifests.schema.rules import (
     Record,
     Rule,
     Text,
-    Unsupported,
     Weight,
     under,
 )
-from berth.shared.manifests.schema.volumes import CLAIM_TEMPLATES, UNMADE_CLAIMS, claim_names, mounts_exist
+from berth.shared.manifests.schema.volumes import CLAIM_TEMPLATES, claim_names, mounts_exist
 from berth.shared.manifests.schema.words import DNS_LABEL, DNS_NAME
 
 
@@ -59,6 +58,6 @@ STATEFUL_SET = _controller(
     name=DNS_LABEL,
     replicas=COUNT,
     ordinals=Record({"start": COUNT}),
-    volumeClaimTemplates=Unsupported(UNMADE_CLAIMS, CLAIM_TEMPLATES),
+    volumeClaimTemplates=CLAIM_TEMPLATES,
 )
 DAEMON_SET = _controller("updateStrategy revisionHistoryLimit")

@@ -22,7 +22,7 @@ from berth.shared.manifests.schema.rules import (
     suggestion,
     under,
 )
-from berth.shared.manifests.schema.volumes import CLAIM_TEMPLATES, UNMADE_CLAIMS, claim_names, mounts_exist
+from berth.shared.manifests.schema.volumes import CLAIM_TEMPLATES, claim_names, mounts_exist
 from berth.shared.manifests.schema.words import CONTROLLER_NAME, LABEL_VALUE, SERVICE_NAME, fault_of, spelt
 
 _MOST_RESTARTABLE_JOBS = 1024
@@ -201,7 +201,9 @@ _SPEC = Record(
         "network": Record(
             {"subdomain": SERVICE_NAME, "enableDNSHostnames": BOOLEAN, "publishNotReadyAddresses": BOOLEAN}
         ),
-        "volumeClaimPolicies": Unsupported(UNMADE_CLAIMS, ListOf(_CLAIM_POLICY, most=50)),
+        "volumeClaimPolicies": Unsupported(
+            "ignored: Berth makes no claims from them, nor follows their volumes", ListOf(_CLAIM_POLICY, most=50)
+        ),
         "suspend": BOOLEAN,
         "managedBy": CONTROLLER_NAME,
         "ttlSecondsAfterFinished": COUNT,

@@ -13,7 +13,6 @@ from berth.shared.manifests.schema.rules import (
     ListOf,
     Record,
     Text,
-    Unsupported,
     Weight,
     either,
     quoted,
@@ -21,8 +20,6 @@ from berth.shared.manifests.schema.rules import (
     suggestion,
 )
 from berth.shared.manifests.schema.words import DNS_LABEL
-
-UNMADE_CLAIMS = "ignored: Berth does not follow claims that are made from a template, or their volumes' node affinity"
 
 
 def _path_fault(path: str) -> str | None:
@@ -83,9 +80,7 @@ VOLUME = Record(
         "downwardAPI": Record({"items": ListOf(_FILE)}, unchecked="defaultMode"),
         "projected": Record({"sources": ListOf(_PROJECTION)}, _distinct_paths, unchecked="defaultMode"),
         "persistentVolumeClaim": Record({"claimName": TEXT}, unchecked="readOnly", required=("claimName",)),
-        "ephemeral": Unsupported(
-            UNMADE_CLAIMS, Record({"volumeClaimTemplate": _CLAIM_TEMPLATE}, formally_required=("volumeClaimTemplate",))
-        ),
+        "ephemeral": Record({"volumeClaimTemplate": _CLAIM_TEMPLATE}, formally_required=("volumeClaimTemplate",)),
     },
     _one_source,
     unchecked="""awsElasticBlockStore azureDisk azureFile cephfs cinder configMap csi emptyDir fc flexVolume flocker

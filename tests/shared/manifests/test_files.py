@@ -167,3 +167,9 @@ def test_a_dash_is_standard_input(monkeypatch):
 def test_control_characters_in_a_name_do_not_reach_the_terminal():
     (error,) = manifests.check([pod("a\x1b[2J\n")]).errors
     assert str(error).isprintable()
+
+
+def test_an_alias_may_repeat_an_object_but_not_a_list(load):
+    start = f"kind: List\nitems:\n- &list {{kind: List, items: [&pod {json.dumps(pod())}, *pod]}}\n"
+    assert load(start) == manifests.Reading(read(pod(), pod()))
+    assert [error.message for error in load(start + "- *list").errors] == ["an alias may not repeat a whole List"]

@@ -1,7 +1,10 @@
 import pytest
 
+from berth.engine.verify import verify
 from berth.shared import manifests
 from berth.shared.config import Config, DeviceClassMapping, ResourceSettings
+from tests.support.objects import flavor, job, node, queue
+from tests.support.run import run
 
 KUEUES = """\
 apiVersion: config.kueue.x-k8s.io/v1beta2
@@ -58,3 +61,29 @@ def test_every_fault_is_reported_with_its_line(load):
 def test_what_is_no_configuration_is_refused(load, text):
     with pytest.raises(manifests.InvalidInput):
         load(text)
+
+
+@pytest.mark.parametrize(
+    ("rules", "counted"),
+    [
+        ("{input: gpu, outputs: {credits: 2.5}}", {"cpu": 1500, "gpu": 3, "slice": 10, "credits": 8}),
+        ("{input: gpu, strategy: Replace}", {"cpu": 1500, "slice": 10}),
+        ("{input: slice, strategy: Replace, multiplyBy: gpu, outputs: {all: 1}}", {"cpu": 1500, "gpu": 3, "all": 30}),
+        ("{input: slice, strategy: Replace, multiplyBy: none, outputs: {all: 1}}", {"cpu": 1500, "gpu": 3, "all": 10}),
+        ("{input: cpu, outputs: {gpu: 2}}, {input: gpu, outputs: {cpu: 1m}}", {"cpu": 1503, "gpu": 6, "slice": 10}),
+        ("{input: cpu, outputs: {gpu: -8}}, {input: slice, outputs: {gpu: 1}}", {"cpu": 1500, "gpu": 3, "slice": 10}),
+        ("{input: free, outputs: {credits: 1}}", {"cpu": 1500, "gpu": 3, "slice": 10}),
+    ],
+)
+def test_transformations_are_worked_out_as_kueue_does(load, rules, counted):
+    settings = load(f"resources: {{excludeResourcePrefixes: [free], transformations: [{rules}]}}").resources
+    assert settings.countable({"cpu": 1500, "gpu": 3, "slice": 10, "free": 1}) == counted
+
+
+def test_a_queue_counts_the_outputs_of_a_transformation_and_a_node_its_input(load):
+    config = load("resources: {transformations: [{input: nvidia.com/gpu, strategy: Replace, outputs: {a.b/c: 10}}]}")
+    jobs = [job(name, gpus=2, queue="q") for name in "abc"]
+    result = run(node(gpus=8), flavor(), queue(quota={"cpu": 8, "a.b/c": 45}), jobs, config=config)
+    assert [result.started_at(name) for name in "abc"] == [0, 0, 60]
+    assert result.pod("a")["requests"] == {"cpu": "1", "nvidia.com/gpu": "2"}
+    assert verify(result.batches).violations == []
