@@ -17,12 +17,15 @@ from berth.shared.telemetry.spans import span, trace_id
 MAX_WORKLOADS = 100_000  # Those that were heard of last are kept.
 MAX_TRACES_PER_BATCH = 128  # The SDK's own limit on a span's links.
 
+_EDGES = Service.BRIDGE, Service.SIMULATOR
+
 
 class Trail:
     """One service's memory of what caused its work.
 
     A decision belongs to the traces of the workloads that it names and of the input that it answers, and has a span
-    in each. The batch carries the first, which is linked with all the others.
+    in each. The batch carries the first, which is linked with all the others. An edge's batch that brings in
+    workloads starts a trace, as the gateway's `apply` does.
     """
 
     def __init__(self, service: Service) -> None:
@@ -36,8 +39,8 @@ class Trail:
         if len(self._inputs) < MAX_TRACES_PER_BATCH and must_answer(self._service, batch):
             self._inputs.append(batch.trace)
         for event in batch.events:
-            if type(event) is ObjectApplied and isinstance(event.object, Pod | Job | JobSet):
-                self._remember(event.object.key, batch.trace)
+            if arrival := _arrival(event):
+                self._remember(arrival, batch.trace)
             elif trace_id(self._workloads.get(workload := _workload(event), "")) == trace_id(batch.trace):
                 self._remember(workload, batch.trace)
 
@@ -46,6 +49,8 @@ class Trail:
         """Spans a decision until it is logged, and gives the traceparent for its batch."""
         causes = self._causes(events)
         self._inputs.clear()
+        if self._service in _EDGES and any(map(_arrival, events)):
+            causes = {"": []} | causes
         if not causes:
             yield ""
             return
@@ -55,7 +60,7 @@ class Trail:
 
             def begin(parent: str, links: Sequence[str]) -> str:
                 summary = _summary(causes[parent]) if causes[parent] else whole
-                name = f"{self._service} decide"
+                name = f"{self._service} decide" if parent else "apply"
                 return spans.enter_context(span(self._service, name, parent, links=links, began_ns=began_ns, **summary))
 
             carried = begin(first, others)
@@ -81,6 +86,10 @@ class Trail:
             self._workloads.popitem(last=False)
 
 
+def _arrival(event: Event) -> Key:
+    return event.object.key if type(event) is ObjectApplied and isinstance(event.object, (Pod, Job, JobSet)) else ""
+
+
 def _workload(event: Event) -> Key:
     return getattr(event, "workload", "") or workload_of(getattr(event, "gang", ""))
 
@@ -92,5 +101,5 @@ def _summary(events: Sequence[Event]) -> dict[str, str]:
     types = Counter(str(event.__struct_config__.tag) for event in events)
     return {
         "events": few(f"{count} {tag}" for tag, count in types.items()),
-        "workloads": few(filter(None, dict.fromkeys(map(_workload, events)))),
+        "workloads": few(filter(None, dict.fromkeys(_arrival(event) or _workload(event) for event in events))),
     }

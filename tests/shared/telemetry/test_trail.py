@@ -62,6 +62,20 @@ def test_a_decision_that_nobody_caused_starts_no_trace(receiver):
     assert receiver.spans() == []
 
 
+def test_a_workload_that_comes_from_a_cluster_starts_a_trace_of_its_own(receiver):
+    with running():
+        trail, traces = Trail(Service.BRIDGE), []
+        for name, news in (("old", []), ("new", [placed("old")])):
+            events = [ObjectApplied(Job(metadata=Metadata(name=name, namespace="default"))), *news]
+            with trail.deciding(events) as trace:
+                trail.heard(Batch(1, 0, Service.BRIDGE, 0, events, trace=trace))
+            traces.append(trace_id(trace))
+
+    (root,) = receiver.spans(traces[1])
+    assert (root.name, root.parent, root.links) == ("apply", "", traces[:1])
+    assert {span.name for span in receiver.spans(traces[0])} == {"apply", "bridge decide"}
+
+
 def test_a_failed_span_does_not_quote_its_error(receiver):
     with running(), pytest.raises(OSError), span("gateway", "apply"):
         raise OSError("hunter2")
