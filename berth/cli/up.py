@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 
 from berth.cli.options import ConfigFile
-from berth.cli.terminal import note
 from berth.shared.errors import BadInput
 
 if TYPE_CHECKING:
@@ -82,8 +81,6 @@ def _setup(services: "tuple[Service, ...]", flags: Flags) -> "Setup":
     listen = None
     if flags.listen or "gateway" in services:
         listen = Listen.parse(flags.listen or ":0", flags.tls_cert, flags.tls_key)
-        if "gateway" in services and not listen.is_private:
-            note(f"warning: tokens reach {listen.host} unencrypted, unless you give --tls-cert and --tls-key")
     return Setup(
         services=services,
         home=Home(flags.data),

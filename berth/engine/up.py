@@ -51,6 +51,8 @@ def all_services(edge: Service) -> tuple[Service, ...]:
 
 async def run(setup: Setup, announce: Callable[[], None]) -> None:
     """Until it is cancelled. It announces when it takes work or stands by."""
+    if Service.GATEWAY in setup.services and setup.listen and not setup.listen.is_private:
+        log.warning("tokens reach %s unencrypted, unless you give --tls-cert and --tls-key", setup.listen.host)
     async with AsyncExitStack() as stack:
         bus = await stack.enter_async_context(_bus(setup.nats))
         runners = {service: _runner(service, bus, setup) for service in setup.services}

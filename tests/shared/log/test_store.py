@@ -114,6 +114,10 @@ def test_a_log_of_format_1_still_opens():
     with Store.open(Path(__file__).with_name("format-1.db")) as log:
         assert verify_log(log).violations == []
         rows = document(log.state(View)).workloads
+        for state in (kind() for kind in FOLDS):  # Directly, since `state` would pass over an event that fails.
+            for batch in log.batches():
+                state.fold(batch)
+            assert state.position == log.head().seq
     assert {row.name: row.state for row in rows} == {"train": "Completed", "big": "Pending", "share": "Completed"}
 
 
