@@ -9,6 +9,7 @@ from berth.shared.events.allocation import GangBlocked, GangEvicted, GangReserve
 from berth.shared.events.orchestration import JobSetRestarted
 from tests.support.laggy import run_laggy
 from tests.support.random_cluster import FEATURES, random_cluster
+from tests.support.rare_features import CONFIG, with_rare_features
 from tests.support.run import run
 
 SEEDS = range(int(os.environ.get("BERTH_SEEDS", 60)))
@@ -38,6 +39,11 @@ def test_all_features_on_a_crowded_cluster(seed):
 @pytest.mark.parametrize("seed", SEEDS[1::2])
 def test_services_that_lag_behind_each_other(seed):
     assert_sound(run_laggy(seed, random_cluster(seed)))
+
+
+@pytest.mark.parametrize("seed", SEEDS[::2])
+def test_the_rarer_policies_and_quota_on_devices(seed):
+    assert_sound(run(with_rare_features(seed, random_cluster(seed, FEATURES)), config=CONFIG))
 
 
 def test_the_clusters_reach_what_is_hard():

@@ -134,3 +134,12 @@ def test_however_the_services_lag_the_freed_room_is_the_preemptors(seed):
         min(result.pods(), key=lambda row: (row["workload"] == "Job/low", row["startedAt"]))["workload"] == "Job/urgent"
     )
     assert verify(result.batches).violations == []
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_gang_that_is_chosen_as_a_victim_just_as_it_is_placed_goes_whole(seed):
+    """With services that lag, the urgent Job can be asked for before the other's placement is logged or acted on."""
+    result = run_laggy(seed, CLASSES, node("a"), node("b"), job("low", 4, cpu=4), urgent(cpu=1, time="1ms"))
+    assert len(result.pods("low", phase="Evicted")) in (0, 4)
+    assert result.started_at("urgent") < result.started_at("low", phase="Succeeded")
+    assert verify(result.batches).violations == []
