@@ -132,12 +132,12 @@ class JsonFile:
 def _parse(data: bytes) -> JsonFile | YamlFile:
     """JSON is also YAML, and is only told apart because it can be read ten times as fast."""
     try:
-        return JsonFile(data)
+        return JsonFile(data.removeprefix(b"---").replace(b"\n---", b"\n"))
     except DecodeError as error:
         where = re.search(r"\(byte (\d+)\)", str(error))
         offset = int(where[1]) if where else len(data)
-        # A large dump that is damaged would fail as YAML too, but only after minutes.
-        if offset > _SURELY_JSON_BYTES and b"---" not in data[offset - 1 : offset + 3]:
+        # A large dump that is damaged would fail as YAML too, but only after minutes. YAML may follow a `---`.
+        if offset > _SURELY_JSON_BYTES and b"\n---" not in data:
             raise Unreadable(f"not valid JSON: {error}", data.count(b"\n", 0, offset) + 1) from None
     except (UnicodeDecodeError, RecursionError):
         pass

@@ -67,6 +67,15 @@ def test_a_json_dump_is_read_item_by_item_however_it_was_saved(tmp_path, encodin
     assert (type(parsed), list(parsed.documents())) == (JsonFile, pods)
 
 
+def test_json_dumps_with_yamls_separators_are_still_read_as_json(tmp_path):
+    (tmp_path / "dump.json").write_text(f"---\n{json.dumps(as_list(node()))}\n---\n{json.dumps(as_list(pod()))}\n")
+    assert list(read_file(str(tmp_path / "dump.json")).documents()) == [node(), pod()]
+
+
+def test_yaml_may_follow_a_large_json_dump(load):
+    assert load(f"{json.dumps(node(), indent=2**16)}\n---\n{POD}") == manifests.Reading(read(node(), pod()))
+
+
 def test_files_that_were_joined_may_each_have_a_byte_order_mark(load):
     assert load(b"---\n".join([POD.encode("utf-8-sig")] * 2)) == manifests.Reading(read(pod(), pod()))
 
