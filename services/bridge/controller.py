@@ -10,7 +10,7 @@ from berth.services.bridge.feedback import Feedback
 from berth.services.bridge.live import Live, LiveBatch, LiveJob, LiveJobSet
 from berth.services.bridge.manifests import Document, condition_times, job_for, service_for, status_for, timed
 from berth.services.bridge.mirror import Mirror
-from berth.services.bridge.record import PREEMPTING, UNSCHEDULABLE, Record, Run
+from berth.services.bridge.record import NO_QUOTA, PREEMPTING, UNSCHEDULABLE, Record, Run
 from berth.services.bridge.worklist import Worklist
 from berth.shared.clock import SECOND, parse_time
 from berth.shared.edge.jobs import JobId, Stage, job_name
@@ -23,9 +23,9 @@ def wants_pods(record: Record, workload: LiveBatch, run: Run, stage: Stage) -> b
 
     Those of a gang that lacks only room do, unbound, so that a cluster autoscaler sees them.
     """
-    if run.stages.get(stage.name):
-        return True
     reasons = {wait.reason for wait in record.waits.get(workload.key, {}).values()}
+    if run.stages.get(stage.name):  # It loses its quota again if its real pods cost more than that allows.
+        return workload.key in record.shares or NO_QUOTA not in reasons
     is_leaving = any(share.dismissed for share in record.shares.get(workload.key, ()))
     if UNSCHEDULABLE in reasons and not is_leaving and run.is_due(stage, workload.stages):
         return True

@@ -28,10 +28,11 @@ from berth.shared.edge.jobs import (
 from berth.shared.edge.slots import Share
 from berth.shared.kube.dra import ResourceClaimStatus
 from berth.shared.kube.meta import Key, key_of
-from berth.shared.kube.pods import Container, Pod, PodClaimStatus, PodSpec, Resources
+from berth.shared.kube.pods import Pod, PodClaimStatus, PodSpec
 from berth.shared.kube.workloads import Job, JobSet, JobStatus
 from berth.shared.manifests import Fault
-from berth.shared.quantity import Amounts, parse
+from berth.shared.manifests.resizing import ContainerStatus, at_least
+from berth.shared.quantity import Amounts
 
 DeviceId = tuple[str, str, str]
 """Driver, pool and device."""
@@ -78,11 +79,6 @@ class _PodSpec(View):
     node_name: str = ""
 
 
-class _ContainerStatus(View):
-    name: str = ""
-    resources: Resources = Resources()
-
-
 class PodState(View):
     phase: str = ""
     reason: str = ""
@@ -90,8 +86,8 @@ class PodState(View):
     conditions: tuple[Condition, ...] = ()
     resource_claim_statuses: tuple[PodClaimStatus, ...] = ()
     extended_resource_claim_status: PodClaimStatus | None = None
-    container_statuses: tuple[_ContainerStatus, ...] = ()
-    init_container_statuses: tuple[_ContainerStatus, ...] = ()
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
 
 
 class PodView(Headed):
@@ -170,7 +166,7 @@ class LivePod(Live):
             self.whole = self._read(Pod, raw)
             sources = (each.persistent_volume_claim for each in self.whole.spec.volumes)
             self.volume_claims = tuple([each.claim_name for each in sources if each])
-            self.ephemeral = tuple(f"{self.name}-{each.name}" for each in self.whole.spec.volumes if each.ephemeral)
+            self.ephemeral = tuple(self.whole.spec.own_claims(self.name))
             owner, uid = controller_of(self.whole)
             self.owner, self.owner_uid = (owner, uid) if owner.startswith("Job/") else ("", "")
         self._cost: Amounts | None = None
@@ -207,15 +203,8 @@ class LivePod(Live):
     @property
     def spec(self) -> PodSpec:
         """While it is being resized, each container has the larger of what it asks for and what it still has."""
-        spec, state = self.whole.spec, self.state
-        if not state.container_statuses:
-            return spec
-        enacted = {each.name: each.resources for each in (*state.container_statuses, *state.init_container_statuses)}
-        containers, init_containers = (
-            tuple(_at_least(each, enacted.get(each.name)) for each in group)
-            for group in (spec.containers, spec.init_containers)
-        )
-        return replace(spec, containers=containers, init_containers=init_containers)
+        statuses = self.state.container_statuses
+        return at_least(self.whole.spec, statuses + self.state.init_container_statuses) if statuses else self.whole.spec
 
     @property
     def cost(self) -> Amounts:
@@ -236,14 +225,6 @@ class LivePod(Live):
 
 
 _NO_CONDITION = Condition()
-
-
-def _at_least(container: Container, enacted: Resources | None) -> Container:
-    asked = container.resources.requests
-    if enacted is None or enacted.requests == asked:
-        return container
-    larger = {name: had for name, had in enacted.requests.items() if parse(had) > parse(asked.get(name, 0))}
-    return replace(container, resources=replace(container.resources, requests=asked | larger))
 
 
 @lru_cache(maxsize=4096)

@@ -21,11 +21,12 @@ from berth.shared.quantity import Amounts
 UNSCHEDULABLE = "Unschedulable"
 """The reason that makes a cluster autoscaler add nodes."""
 
+NO_QUOTA = "WaitingForQuota"
 PREEMPTING = "WaitingForPreemption"
 
 _REASONS = {
     **dict.fromkeys(("nodes", "room", "affinity", "topology", "devices", "compatibility"), UNSCHEDULABLE),
-    **dict.fromkeys(("quota", "queue", "order"), "WaitingForQuota"),
+    **dict.fromkeys(("quota", "queue", "order"), NO_QUOTA),
     "rejected": "Rejected",
 }
 

@@ -91,7 +91,7 @@ def test_scheduler_takes_over_the_log_of_its_shadow_and_acts_on_none_of_its_verd
         wait_until(lambda: scheduler.events("gang.placed", "their-pod"))
         for each in wait_until(lambda: len(pods := kube.pods("job-name=their-job")) == 2 and pods):
             kube.bind(each["metadata"]["name"], "a")
-        kube.create(pod("their-urgent", cpu=6, priorityClassName="urgent", **theirs))
+        kube.create(pod("their-urgent", cpu=3, priorityClassName="urgent", **theirs))
         wait_until(lambda: scheduler.events("gang.evicted"))
         before = {each["metadata"]["uid"] for each in kube.running(3)}
 
