@@ -5,10 +5,12 @@ from typing import NamedTuple
 from berth.shared import kube
 from berth.shared.config import Config
 from berth.shared.digest import digest
+from berth.shared.edge.updates import Outline, outline_of
 from berth.shared.events import Batch, Event
 from berth.shared.events.base import Service
 from berth.shared.events.facts import ArrivalScheduled, ConfigChanged, EdgeSynced, ObjectApplied, ObjectDeleted
 from berth.shared.kube.meta import Key
+from berth.shared.kube.workloads import Job, JobSet
 from berth.shared.machine import Fold
 
 
@@ -16,6 +18,7 @@ class Version(NamedTuple):
     digest: str
     uid: str
     seq: int
+    outline: Outline | None = None  # Of a Job or a JobSet.
 
 
 class Catalog(Fold):
@@ -39,7 +42,8 @@ class Catalog(Fold):
     def apply(self, event: Event) -> None:
         match event:
             case ObjectApplied(applied):
-                key, version = applied.key, Version(digest(applied), applied.metadata.uid, self.position)
+                outline = outline_of(applied) if isinstance(applied, Job | JobSet) and not applied.fault else None
+                key, version = applied.key, Version(digest(applied), applied.metadata.uid, self.position, outline)
                 self.objects[key] = version
                 if (versions := self.scheduled.get(key)) and versions.pop(version.digest, None) and not versions:
                     del self.scheduled[key]
@@ -57,6 +61,9 @@ class Catalog(Fold):
 
     def has(self, key: Key, uid: str = "") -> bool:
         return key in self.objects and uid in ("", self.objects[key].uid)
+
+    def outline(self, key: Key) -> Outline | None:
+        return self.objects[key].outline if key in self.objects else None
 
     def seq_of(self, submitted: kube.AnyObject) -> int:
         """Where the log has just this version, present or scheduled. 0 if it has not."""

@@ -8,6 +8,7 @@ from msgspec import DecodeError, Struct, ValidationError, convert, json
 
 from berth.services.gateway.catalog import Catalog
 from berth.services.gateway.submission import facts_of
+from berth.services.gateway.updates import refused_updates
 from berth.shared import manifests
 from berth.shared.cel.trial import refusals
 from berth.shared.client.api import Change, Outcome
@@ -60,6 +61,8 @@ class Application(Wish):
         self._refusals = refusals(submitted for submitted, _ in self._arrivals.values())
 
     def plan(self, catalog: Catalog, doubtful: Collection[Key]) -> Plan:
+        if faults := refused_updates((submitted for submitted, _ in self._arrivals.values()), catalog.outline):
+            raise Refused("invalid", faults)
         plan = Plan()
         for (key, delay), (submitted, facts) in self._arrivals.items():
             if key not in doubtful and (seq := catalog.seq_of(submitted)):

@@ -79,7 +79,7 @@ class Gateway(Leader):
         """For as long as the term lasts. Inventory, which finds them, does no I/O."""
         told: tuple[str, ...] = ()
         while True:
-            warnings = self.reads.view.label_filter.warnings
+            warnings = self.follower[LiveView].label_filter.warnings
             for warning in (each for each in warnings if each not in told):
                 log.warning(warning)
             told = warnings

@@ -15,7 +15,7 @@ from berth.shared.events.base import Service
 from berth.shared.events.facts import EdgeSynced
 from berth.shared.log import protocol
 from berth.shared.shell import Follower, Leader, running
-from tests.support.objects import node
+from tests.support.objects import jobset, node, stage
 
 
 class GatedBus(LocalBus):
@@ -48,6 +48,18 @@ async def test_a_change_that_may_yet_be_logged_is_not_forgotten(tmp_path, monkey
         receipt = await Client(BusTransport(bus), patience=60).apply(node(cpu=1))
         last = await anext(client.follow(receipt.seq - 1))
     assert (receipt.seq, last["object"]["status"]["allocatable"]["cpu"]) == (3, "1")
+
+
+async def test_a_jobsets_dependencies_can_be_changed_only_by_deleting_it(tmp_path):
+    bus = LocalBus()
+    client = Client(BusTransport(bus), patience=60)
+    serial, parallel = (jobset("js", stage("a"), stage("b", after=after)) for after in ({"a": "Complete"}, {}))
+    async with running(Journal(bus, tmp_path / "log.db"), Gateway(bus, why_at)), asyncio.timeout(120):
+        await client.apply(serial)
+        with pytest.raises(Refused, match="dependsOn: cannot be changed"):
+            await client.apply(parallel)
+        await client.delete(serial)
+        assert (await client.apply(parallel)).seq
 
 
 async def test_a_berth_that_follows_a_cluster_refuses_to_change_it(tmp_path):
