@@ -72,7 +72,7 @@ def get(
             print_document({listing: rows}, output, separated=watch)
         elif output == "name":
             table((), [[f"{(_KIND_OF.get(listing) or row.kind).lower()}/{_name(row)}"] for row in rows])
-        elif rows or watch:
+        elif rows:
             shown.print(rows)
         else:
             note(f"There are no {listing}{where}.")
@@ -105,11 +105,14 @@ def replay(*, at: At = "", output: Output = "table", source: Source = HERE) -> N
 def _retell(session: "Session", at: str, whole: bool) -> None:
     from berth.cli.summary import print_run
     from berth.services.gateway.history import view_as_of
+    from berth.shared.clock import spell_time
+    from berth.shared.events.base import Service
 
     log = session.log()
     with progress("reading the log"):
-        view = view_as_of(log, at, whole=True)
-    print_run(view, log.batches(until=view.position), whole)
+        view = view_as_of(log, at or spell_time(log.now()), whole=True)
+    records = log.records(until=view.position)
+    print_run(view, (record.batch for record in records if record.service is not Service.GATEWAY), whole)
 
 
 def _listing(word: str) -> tuple[str, str]:

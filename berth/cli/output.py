@@ -1,6 +1,7 @@
 """Prints documents for programs."""
 
 import sys
+from codecs import iterdecode
 from typing import Literal
 
 from msgspec import json
@@ -19,8 +20,12 @@ def print_document(document: object, output: Literal["json", "yaml"], *, separat
 
 def print_json(encoded: bytes) -> None:
     # JSON may hold the C1 controls as they are, and some terminals obey them.
-    text = encoded.decode()
-    print(text if text.isascii() else text.translate(_C1_ESCAPES))
+    if not encoded.isascii():
+        encoded = encoded.decode().translate(_C1_ESCAPES).encode()
+    # In pieces, since two more copies of a large document take longer to make than the document did.
+    sys.stdout.writelines(iterdecode((encoded[at : at + _PIECE] for at in range(0, len(encoded), _PIECE)), "utf-8"))
+    print()
 
 
+_PIECE = 2**16
 _C1_ESCAPES = {code: f"\\u{code:04x}" for code in range(0x80, 0xA0)}

@@ -2,13 +2,14 @@
 
 import asyncio
 import os
+import shlex
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, contextmanager
 from math import inf
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Raw
 
@@ -17,8 +18,13 @@ from berth.shared.client import Client, api, connect
 from berth.shared.client.api import Call, Reply, Request
 from berth.shared.client.remote_log import RemoteLog
 from berth.shared.clock import Instant
+from berth.shared.errors import BadInput
+from berth.shared.log import LogError
 from berth.shared.log.reader import Reader
 from berth.shared.log.snapshots import collector_paused
+
+if TYPE_CHECKING:
+    from berth.shared.log.store import Store
 
 
 class Session(ABC):
@@ -108,7 +114,17 @@ def live_session(url: str, token: str) -> Iterator[Session]:
 
 @contextmanager
 def record_session(path: Path) -> Iterator[Session]:
+    with collector_paused(), open_record(path) as store:
+        yield RecordSession(store)
+
+
+def open_record(path: Path) -> "Store":
     from berth.shared.log.store import Store
 
-    with collector_paused(), Store.open(path) as store:
-        yield RecordSession(store)
+    try:
+        return Store.open(path)
+    except LogError:
+        if path.suffix not in (".json", ".yaml", ".yml") or not path.exists():
+            raise
+    recording = shlex.join(["berth", "simulate", "-f", str(path), "--until", "0s", "--record", f"{path.stem}.db"])
+    raise BadInput(f"{path} is not a log. To ask about manifests or a dump, record them first: {recording}")

@@ -7,12 +7,11 @@ from statistics import median
 from berth.cli.terminal import one_line, say, table
 from berth.cli.timeline import print_timeline
 from berth.services.gateway.view import View
-from berth.services.gateway.work import quantities, workload_row
+from berth.services.gateway.work import holdup, quantities, workload_row
 from berth.shared.client.rows import WorkloadRow
 from berth.shared.clock import SECOND, Duration, spell_duration
 from berth.shared.events import Batch
 from berth.shared.kube.meta import key_of
-from berth.shared.quantity import Amounts
 from berth.shared.wording import counted, listed, pairs, seconds, titled
 
 _TIMELINE_LINES = 200
@@ -23,14 +22,14 @@ _HOUR = 3600 * SECOND
 def print_run(view: View, batches: Iterable[Batch], whole: bool) -> None:
     _print_cluster(view)
     say()
-    print_timeline(batches, most=None if whole else _TIMELINE_LINES)
+    print_timeline(batches, view.start, most=None if whole else _TIMELINE_LINES)
     say()
     _print_summary(view)
 
 
 def _print_cluster(view: View) -> None:
     parts = [counted(len(view.nodes), "node")]
-    if capacity := pairs(quantities({name: amount for name, amount in _capacity(view).items() if name != "pods"})):
+    if capacity := pairs(quantities({name: amount for name, amount in view.capacity().items() if name != "pods"})):
         parts[0] += f" ({capacity})"
     if devices := sum(len(each.spec.devices) for each in view.slices.values()):
         parts.append(counted(devices, "device"))
@@ -53,7 +52,7 @@ def _print_summary(view: View) -> None:
         table(header, [_outcome(row, now) for row in rows], indent="  ")
     _print_waits(rows, now)
     _print_use(view)
-    _print_stuck(rows)
+    _print_stuck(view, rows)
 
 
 def _outcome(row: WorkloadRow, now: float) -> tuple[object, ...]:
@@ -83,7 +82,7 @@ def _print_waits(rows: list[WorkloadRow], now: float) -> None:
 
 
 def _print_use(view: View) -> None:
-    """Of what pods requested while they ran, against what the nodes have at the end."""
+    """Of what pods requested while they ran, against what the nodes had meanwhile."""
     used: Counter[str] = Counter()
     device_time: Duration = 0
     for groups in view.pods.values():
@@ -96,33 +95,25 @@ def _print_use(view: View) -> None:
                 device_time += sum(
                     life * len(claim.devices) for rank, life in lives.items() for claim in group.devices[rank]
                 )
-    span, capacity = view.time - view.start, _capacity(view)
-    parts = [f"{name} {_percent(used[name] / (have * span))}" for name, have in capacity.items() if have and used[name]]
+    parts = [f"{name} {_percent(used[name] / had)}" for name, had in view.capacity_time().items() if had and used[name]]
     if device_time:
         parts.append(f"{device_time / _HOUR:,.2f} device-hours")
     if parts:
-        say(f"Use over {spell_duration(span)}: {', '.join(parts)}.")
+        say(f"Use over {spell_duration(view.time - view.start)}: {', '.join(parts)}.")
 
 
 def _percent(share: float) -> str:
     return f"{share:.0%}" if share >= 0.01 else "under 1%"
 
 
-def _print_stuck(rows: list[WorkloadRow]) -> None:
+def _print_stuck(view: View, rows: list[WorkloadRow]) -> None:
     stuck: dict[str, list[str]] = {}
     for row in rows:
-        if row.state in ("Pending", "Rejected", "Suspended"):
-            stuck.setdefault(f"{row.state}: {row.reason}", []).append(_title(row))
+        if reason := holdup(view, row):
+            stuck.setdefault(f"{row.state}: {reason}", []).append(_title(row))
     say("Stuck:" if stuck else "Nothing is stuck.")
     for reason, titles in list(stuck.items())[:_MOST_ROWS]:
         say(one_line(f"  {listed(titles, most=3)}"))
         say(one_line(f"    {reason}"))
     if len(stuck) > _MOST_ROWS:
         say(f"  ... and {len(stuck) - _MOST_ROWS:,} more reasons, which -o json lists.")
-
-
-def _capacity(view: View) -> Amounts:
-    total: Counter[str] = Counter()
-    for node in view.nodes.values():
-        total.update(node.allocatable)
-    return dict(+total)

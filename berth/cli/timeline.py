@@ -27,8 +27,8 @@ class Line(NamedTuple):
     text: str
 
 
-def print_timeline(batches: Iterable[Batch], most: int | None) -> None:
-    story = _story(batches)
+def print_timeline(batches: Iterable[Batch], start: Instant, most: int | None) -> None:
+    story = _story(batches, start)
     lines = list(islice(story, most))
     times = [spell_duration(line.time) for line in lines]
     time_width = max(map(len, times), default=0)
@@ -43,8 +43,8 @@ def print_timeline(batches: Iterable[Batch], most: int | None) -> None:
         say(f"  ... and more. These are the first {most} lines: -o wide prints them all.")
 
 
-def _story(batches: Iterable[Batch]) -> Iterator[Line]:
-    narrator = _Narrator()
+def _story(batches: Iterable[Batch], start: Instant) -> Iterator[Line]:
+    narrator = _Narrator(start)
     for batch in batches:
         narrator.fold(batch)
         yield from narrator.lines
@@ -52,8 +52,11 @@ def _story(batches: Iterable[Batch]) -> Iterator[Line]:
 
 
 class _Narrator(View):
-    def __init__(self) -> None:
+    """It needs none of the gateway's batches, which are by far the largest."""
+
+    def __init__(self, start: Instant) -> None:
         super().__init__()
+        self._origin = start
         self.lines: list[Line] = []
 
     def apply(self, event: Event) -> None:
@@ -64,11 +67,11 @@ class _Narrator(View):
             self._tell(workload_of(gang), self._gang_news(gang, event))
 
     def _tell(self, key: str, texts: Iterable[str]) -> None:
-        self.lines += (Line(self.time - self.start, titled(key), text) for text in texts)
+        self.lines += (Line(self.time - self._origin, titled(key), text) for text in texts)
 
     def _tell_change(self, event: Event) -> None:
         match event:
-            case NodeCached() if self.time > self.start:
+            case NodeCached() if self.time > self._origin:
                 if news := _node_news(self.nodes.get(event.node), event):
                     self._tell(key_of("Node", "", event.node), [news])
             case NodeRemoved():

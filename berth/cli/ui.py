@@ -35,13 +35,13 @@ def ui(
 def _serve(record: Path, address: str) -> None:
     import asyncio
 
+    from berth.cli.session import open_record
     from berth.engine.up import why_at
     from berth.services.gateway.access import Access
     from berth.services.gateway.dashboard import mount
     from berth.services.gateway.listening import Listen, listening
     from berth.services.gateway.reads import Reads
     from berth.services.gateway.web import build_app
-    from berth.shared.log.store import Store
     from berth.shared.shell import until_terminated
 
     async def serve(reads: Reads) -> None:
@@ -53,5 +53,5 @@ def _serve(record: Path, address: str) -> None:
             await asyncio.Future()
 
     listen = Listen.parse(address)
-    with Store.open(record) as store:
+    with open_record(record) as store:
         asyncio.run(until_terminated(serve(Reads.of_record(store, why_at))))

@@ -1,6 +1,6 @@
 """The read model: all that `get`, `replay` and the dashboard show. Rows are built from it on demand."""
 
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +18,7 @@ from berth.shared.kube.meta import Key, Labels
 from berth.shared.kube.pods import Pod
 from berth.shared.kube.workloads import Job, JobSet
 from berth.shared.machine import Fold
+from berth.shared.quantity import Amounts
 
 KEPT_DELETED_WORKLOADS = 1000
 KEPT_ENDED_GROUPS = 1000  # Of each workload.
@@ -42,11 +43,23 @@ class View(Fold):
         self.stop_policies: dict[str, str] = {}  # By ClusterQueue.
         self.slices: dict[Key, ResourceSlice] = {}
         self.claims: dict[Key, ResourceClaim] = {}
+        self._lateness: Counter[str] = Counter()  # By resource, the sum of each change in capacity times its moment.
         self._bygones = Bygones()
 
     def seconds(self, instant: Instant | None) -> float | None:
         """From the log's start."""
         return None if instant is None else (instant - self.start) / SECOND
+
+    def capacity(self) -> Amounts:
+        total: Counter[str] = Counter()
+        for node in self.nodes.values():
+            total.update(node.allocatable)
+        return dict(+total)
+
+    def capacity_time(self) -> Amounts:
+        """By resource, the integral of capacity over the whole log."""
+        capacity = self.capacity()
+        return {name: capacity.get(name, 0) * self.time - late for name, late in self._lateness.items()}
 
     def fold(self, batch: Batch) -> None:
         if self.position == 0:
@@ -212,10 +225,16 @@ class View(Fold):
         self.prices.pop(event.id, None)
 
     def _node_cached(self, event: inventory.NodeCached) -> None:
+        self._note_capacity(self.nodes.get(event.node), -1)
+        self._note_capacity(event, 1)
         self.nodes[event.node] = event
 
     def _node_removed(self, event: inventory.NodeRemoved) -> None:
-        self.nodes.pop(event.node, None)
+        self._note_capacity(self.nodes.pop(event.node, None), -1)
+
+    def _note_capacity(self, node: inventory.NodeCached | None, sign: int) -> None:
+        for resource, amount in node.allocatable.items() if node else ():
+            self._lateness[resource] += sign * amount * self.time
 
     def _topologies_cached(self, event: inventory.TopologiesCached) -> None:
         self.topologies = event.levels

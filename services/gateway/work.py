@@ -50,6 +50,13 @@ def workload_row(view: View, key: Key) -> WorkloadRow:
     )
 
 
+def holdup(view: View, row: WorkloadRow) -> str | None:
+    """What it waits for, also if only part of it does."""
+    if row.state == "Running" and (obstacles := view.obstacles.get(f"{row.kind}/{row.namespace}/{row.name}")):
+        return f"part of it waits: {next(iter(obstacles.values())).message}"
+    return row.reason if row.finished_at is None else None
+
+
 def pod_rows(view: View, groups: Iterable[PodGroup]) -> Iterator[PodRow]:
     """In the order of starting."""
     spelt: dict[int, Quantities] = {}  # By the identity of a price, which like pods share.

@@ -3,7 +3,7 @@ import subprocess
 import sys
 
 from tests.support.live import command
-from tests.support.objects import RACK, job, jobset, node, pod, stage, topology
+from tests.support.objects import GPU, RACK, at, deleted_at, job, jobset, node, pod, stage, topology
 from tests.support.programs import ROOT, run
 from tests.support.run import write
 from tests.support.servers import BERTH, berth
@@ -56,6 +56,18 @@ def test_the_story_tells_order_place_cost_waits_and_what_is_stuck(tmp_path):
     ]
     places = [story.index(phrase) for phrase in expected]
     assert places == sorted(places)
+
+
+def test_use_is_a_share_of_what_the_nodes_had_while_they_were_there(tmp_path):
+    nodes = deleted_at("90s", node(gpus=8)), at("30s", node("n2", gpus=8))
+    manifest = write(tmp_path / "input.json", nodes, job(gpus=8, run_for="60s"), at("90s", job("late", gpus=8)))
+    assert f"{GPU} 57%" in command("simulate", "-f", manifest).out  # 120 s of 90 s and 120 s.
+
+
+def test_manifests_given_as_a_record_get_the_command_that_records_them(tmp_path):
+    result = command("why", "job/j", "--record", write(tmp_path / "dump.json", node(), job()))
+    assert result.status == 2
+    assert "--until 0s --record dump.db" in result.err
 
 
 def test_help_imports_nothing_heavy():

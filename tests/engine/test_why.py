@@ -133,3 +133,9 @@ def test_the_story_has_readiness_and_the_summary_has_restarts():
     answer = ask(run(o.node(), o.jobset("js", worker, failurePolicy={"maxRestarts": 3})), "JobSet/js")
     assert "It restarted 2 times, most recently: Job js-worker-0 failed" in answer.summary
     assert [step.time for step in answer.story if step.text == "worker: 1 pod ready"] == [10, 70, 130]
+
+
+def test_a_pod_that_arrived_bound_was_found_running_and_its_lost_node_is_named():
+    answer = ask(run(o.deleted_at("10s", o.node()), o.pod(nodeName="n1")), "Pod/p")
+    assert "found it running" in answer.summary
+    assert [step.text for step in answer.story][1:3] == ["1 pod found running on n1", "1 pod stopped: node n1 was lost"]

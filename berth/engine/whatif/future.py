@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from berth.engine.simulate import Machines, Simulation
 from berth.engine.usage import Meter
 from berth.services.gateway.view import View
-from berth.services.gateway.work import workload_row
+from berth.services.gateway.work import holdup, workload_row
 from berth.shared.client.rows import Row
 from berth.shared.clock import SECOND, Duration, Instant
 from berth.shared.events import Event
@@ -96,7 +96,7 @@ class Future(Simulation):
             ends_at=(self.now - self.view.start) / SECOND,
             started=sum(each.started_at is not None for key, each in outcomes.items() if key not in self._had_started),
             evicted=sum(bool(each.evictions) for each in outcomes.values()),
-            still_waiting=sum(each.state == "Pending" for each in outcomes.values()),
+            still_waiting=sum(each.state == "Pending" or key in self.view.obstacles for key, each in outcomes.items()),
             waited=sum(each.waited for each in outcomes.values()),
             gpu_hours=round(self._gpu_hours(horizon) - self._gpu_hours_before, 6),
             mean_gpus=round((self._gpu_hours(self.now) - self._gpu_hours_before) / hours, 6) if hours else 0.0,
@@ -134,7 +134,15 @@ class Future(Simulation):
         nodes = {node for group in groups for node in group.started.nodes}
         waited = (self._waited[key] + horizon - self._pending_since.get(key, horizon)) / SECOND
         evictions = list(self._evictions.get(key, {}).values())
-        return Outcome(row.state, row.reason, row.started_at, row.finished_at, waited, sorted(nodes), evictions)
+        return Outcome(
+            row.state,
+            row.reason or holdup(self.view, row),
+            row.started_at,
+            row.finished_at,
+            waited,
+            sorted(nodes),
+            evictions,
+        )
 
     def _gpu_hours(self, now: Instant) -> float:
         return float(sum(gpus for gpus, _ in self._meter.read(now).values()))

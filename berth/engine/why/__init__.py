@@ -126,7 +126,9 @@ def _summary(story: Story, state: WorkloadState, reason: str, explanation: Expla
 
 def _past(story: Story, state: WorkloadState) -> Iterator[str]:
     waited, ran = story.spent["Pending"], story.spent["Running"]
-    if waited:
+    if story.found_running and not story.waits:
+        yield "Berth found it running, and counts from then."
+    elif waited:
         mostly = f", longest for this: {story.waits[0].message}" if story.waits and not story.waiting else ""
         yield f"It {'has waited' if state == 'Pending' else 'waited'} {spell_duration(waited)}{mostly}."
     elif story.nodes:

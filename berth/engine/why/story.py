@@ -60,6 +60,7 @@ class Story:
         self.waiting: dict[GangId, Obstacle | None] = {}
         self.nodes: dict[str, None] = {}
         self.evictions: list[str] = []
+        self.found_running: set[GangId] = set()  # Their pods were bound when Berth first saw them.
         self.restarts: list[str] = []
         self.queue = ""
         self._log_start = log_start
@@ -67,6 +68,7 @@ class Story:
         self._deleted = False
         self._waits: dict[str, tuple[str, Duration]] = {}
         self._begun: set[tuple[GangId, str]] = set()
+        self._withdrawn: set[GangId] = set()
         self._ready: set[tuple[GangId, str]] = set()
         self._stages_started: set[str] = set()
         self._jobs_at: dict[tuple[str, str], set[int]] = {}  # By stage, and Ready or Complete.
@@ -93,8 +95,9 @@ class Story:
     def hear(self, entry: Entry) -> None:
         self.pass_time(entry.time)
         time = (entry.time - self._log_start) / SECOND
-        self.steps += (Step(entry.seq, time, text) for text in self._tell(entry.event))
-        self._note(entry.event)
+        tell, note = (self._tell_gang, self._note_gang) if hasattr(entry.event, "gang") else (self._tell, self._note)
+        self.steps += (Step(entry.seq, time, text) for text in tell(entry.event))
+        note(entry.event)
 
     def unmet_dependencies(self) -> Iterator[str]:
         if not isinstance(self.object, JobSet):
@@ -114,22 +117,6 @@ class Story:
                 self._deleted = self.object is not None and same_object(self.object.metadata.uid, event.uid)
             case WorkloadChanged():
                 self.status = event
-            case GangRequested():
-                self.waiting[event.gang] = None
-            case GangBlocked() if event.gang in self.waiting:
-                self.waiting[event.gang] = event.obstacle
-            case GangReserved() if event.gang in self.waiting:
-                self.waiting[event.gang] = Obstacle("room", _reserved(event))
-            case GangPlaced() | GangWithdrawn():
-                self.waiting.pop(event.gang, None)
-                self.queue = getattr(event, "queue", self.queue)
-            case GangEvicted() if not self._is_preemptor(event):
-                self.evictions.append(event.reason)
-            case PodsStarted():
-                self._begun.add((event.gang, event.pod_set))
-                self.nodes |= dict.fromkeys(self._own_nodes(event))
-            case PodsReady():
-                self._ready.add((event.gang, event.pod_set))
             case StageStarted():
                 self._stages_started.add(event.stage)
             case JobSetRestarted():
@@ -140,6 +127,30 @@ class Story:
                 self.restarts.append(event.reason)
             case JobProgressed():
                 self._note_progress(event)
+
+    def _note_gang(self, event: Event) -> None:
+        match event:
+            case GangRequested():
+                self.waiting[event.gang] = None
+                if event.pod_sets[0].nodes:
+                    self.found_running.add(event.gang)
+            case GangBlocked() if event.gang in self.waiting:
+                self.waiting[event.gang] = event.obstacle
+            case GangReserved() if event.gang in self.waiting:
+                self.waiting[event.gang] = Obstacle("room", _reserved(event))
+            case GangPlaced():
+                self.waiting.pop(event.gang, None)
+                self.queue = event.queue
+            case GangWithdrawn():
+                self.waiting.pop(event.gang, None)
+                self._withdrawn.add(event.gang)
+            case GangEvicted() if not self._is_preemptor(event):
+                self.evictions.append(event.reason)
+            case PodsStarted():
+                self._begun.add((event.gang, event.pod_set))
+                self.nodes |= dict.fromkeys(self._own_nodes(event))
+            case PodsReady():
+                self._ready.add((event.gang, event.pod_set))
 
     def _note_progress(self, event: JobProgressed) -> None:
         stage = stages_of(self.object).get(event.stage) if isinstance(self.object, JobSet) else None
@@ -156,10 +167,23 @@ class Story:
                 yield _because(event.state, event.reason)
             case WorkloadChanged(state="Pending") if event.reason and not self.waiting:
                 yield f"waits: {event.reason}"
+            case JobProgressed() if event.outcome and event.stage != MAIN:
+                jobs = counted(len(event.job_indexes), "Job")
+                yield _because(f"{event.stage}: {jobs} {event.outcome}", event.reason)
+            case JobSetRestarted() | JobRestarted():
+                yield f"restarts: {event.reason}"
+
+    def _tell_gang(self, event: Event) -> Iterator[str]:
+        match event:
             case GangBlocked():
                 yield f"waits: {event.obstacle.message}"
             case GangReserved():
                 yield f"waits: {_reserved(event)}"
+            case GangPlaced() | PodsStarted() if event.gang in self.found_running:
+                pass
+            case GangRequested() if event.pod_sets[0].nodes:
+                for each in event.pod_sets:
+                    yield f"{_pods(each.stage, each.count)} found running on {listed(each.nodes)}"
             case GangPlaced() if event.gang in self.waiting:
                 yield from map(_placed, event.pod_sets)
             case GangEvicted() if self._is_preemptor(event):
@@ -176,11 +200,8 @@ class Story:
                 yield f"{_pods(event.pod_set, len(event.ranks))} ready"
             case PodsEnded(phase="Failed"):
                 yield _because(f"{_pods(event.pod_set, len(event.ranks))} failed", event.reason)
-            case JobProgressed() if event.outcome and event.stage != MAIN:
-                jobs = counted(len(event.job_indexes), "Job")
-                yield _because(f"{event.stage}: {jobs} {event.outcome}", event.reason)
-            case JobSetRestarted() | JobRestarted():
-                yield f"restarts: {event.reason}"
+            case PodsEnded(phase="Evicted") if event.gang not in self._withdrawn and event.reason not in self.evictions:
+                yield _because(f"{_pods(event.pod_set, len(event.ranks))} stopped", event.reason)
 
     def _is_preemptor(self, event: GangEvicted) -> bool:
         return event.preemptor in self.waiting
