@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from berth.services.simulator.batch import BatchRun
 from berth.services.simulator.controllers import Controllers
-from berth.services.simulator.devices import Devices
 from berth.services.simulator.kubelets import Kubelets
 from berth.services.simulator.nodes import Nodes
 from berth.services.simulator.pod_run import PodRun
@@ -18,6 +17,7 @@ from berth.services.simulator.script import Timetable
 from berth.services.simulator.taints import Notice, Taints, change_in, on_devices
 from berth.shared.clock import SECOND, Duration, Instant
 from berth.shared.config import Config
+from berth.shared.edge.devices import Devices
 from berth.shared.edge.jobs import JobId, has_ended
 from berth.shared.edge.roster import Roster, Workload
 from berth.shared.edge.slots import Pool, Share

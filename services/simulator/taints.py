@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from berth.services.simulator.devices import own_devices, title
 from berth.services.simulator.runs import Wave
 from berth.shared.clock import SECOND, Duration
+from berth.shared.edge.devices import own_devices, title
 from berth.shared.kube.kueue import ResourceFlavor
 from berth.shared.kube.meta import Key, key_of
 from berth.shared.kube.nodes import Taint, Toleration
