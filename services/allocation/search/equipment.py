@@ -20,6 +20,10 @@ class Equipment:
         self._devices, self._names, self._gang = cluster.devices, cluster.nodes.names, gang
         self.demands = {index: ask.demand for index, ask in enumerate(asks) if ask.demand and ask.demand.is_private}
 
+    @property
+    def is_contested(self) -> bool:
+        return len(self.demands) > 1
+
     def likeness(self, node: int) -> Hashable:
         return self._devices.likeness(list(self.demands.values()), self._names[node])
 

@@ -5,7 +5,9 @@ room, topology and the devices of each node. Rules between pods, and claims that
 that follows.
 """
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from fractions import Fraction
 from itertools import combinations
 from math import prod
 from typing import NamedTuple
@@ -21,7 +23,8 @@ from berth.services.allocation.search.topology import Layout
 
 MAX_STEPS = 300_000
 MAX_SETS = 8
-STEPS_PER_POD = 50
+MAX_STEPS_WITH_DEVICES = 40_000
+STEPS_PER_POD = 10
 """What a search for devices counts as, for each pod in it."""
 
 Mix = tuple[int, ...]
@@ -50,7 +53,7 @@ class Sharing:
         self._copies = np.minimum(np.stack(copies, axis=1), self._goal)
         self._resources = list({resource: None for ask in asks for resource in ask.need.footprint})
         self._known: dict[Hashable, list[Mix]] = {}
-        self._steps = 0
+        self._steps_left = MAX_STEPS_WITH_DEVICES if equipment.is_contested else MAX_STEPS
         if len(asks) > MAX_SETS:
             raise OutOfSteps
         self._concurrent = list(self._concurrent_sets())
@@ -58,7 +61,7 @@ class Sharing:
     def solve(self) -> list[Counts] | None:
         """For each set, how many of its pods each node takes. Raises OutOfSteps."""
         useful = self._copies.sum(axis=1) > 0
-        if not self._enough_in_all(useful):
+        if not self._enough_in_all(useful) or (self._equipment.is_contested and not self._enough_devices(useful)):
             return None
         loose = np.flatnonzero(useful & (self._tree.place < 0) if self._tree else useful).tolist()
         domains = range(len(self._tree.starts[0])) if self._tree else ()
@@ -84,6 +87,18 @@ class Sharing:
             free, amounts = sum(np.maximum(self._room.row(resource).free[useful], 0).tolist()), self._amounts(resource)
             if any(sum(amounts[index] * self._goal[index] for index in group) > free for group in self._concurrent):
                 return False
+        return True
+
+    def _enough_devices(self, useful: Mask) -> bool:
+        """A pod is worth the part of the best node that it fills, and all of them no more than the nodes can take."""
+        fronts = Counter(tuple(way.mix for way in self._node(node)) for node in np.flatnonzero(useful).tolist())
+        most = self._copies.max(axis=0).clip(min=1).tolist()
+        for group in self._concurrent:
+            takers = self._equipment.demands.keys() & group
+            for worth in {index: Fraction(1, most[index]) for index in takers}, dict.fromkeys(takers, Fraction(1)):
+                have = sum(nodes * max(_worth(mix, worth) for mix in front) for front, nodes in fronts.items())
+                if _worth(self._goal, worth) > have:
+                    return False
         return True
 
     def _node(self, node: int) -> list[_Way]:
@@ -170,9 +185,13 @@ class Sharing:
         return list(shares.T)
 
     def _spend(self, steps: int) -> None:
-        self._steps += steps
-        if self._steps > MAX_STEPS:
+        self._steps_left -= steps
+        if self._steps_left < 0:
             raise OutOfSteps
+
+
+def _worth(mix: Mix, worth: dict[int, Fraction]) -> Fraction:
+    return sum((mix[index] * each for index, each in worth.items()), Fraction())
 
 
 def _best(ways: Iterable[_Way]) -> list[_Way]:

@@ -166,7 +166,7 @@ class Placer:
             limited = [replace(ask, limit=share) for ask, share in zip(asks, shares, strict=True)]
             if not isinstance(found := self._in_order(self._groups(limited), []), Obstacle):
                 return found
-            if len(equipment.demands) > 1 and len(equipment.demands) == sum(bool(ask.demand) for ask in asks):
+            if equipment.is_contested and len(equipment.demands) == sum(bool(ask.demand) for ask in asks):
                 if not isinstance(found := self._devices_last(limited, equipment), Obstacle):
                     return found
                 obstacle = found if found.cause == "search" else obstacle

@@ -11,7 +11,7 @@ from berth.services.allocation.cluster.asks import Ask
 from berth.services.allocation.cluster.bookings import Slots
 from berth.services.allocation.cluster.fits import PREFERENCE
 from berth.services.allocation.cluster.state import Cluster
-from berth.services.allocation.devices import Demand
+from berth.services.allocation.devices import OUT_OF_REACH, Demand
 from berth.services.allocation.search.company import Company
 from berth.services.allocation.search.equipment import Equipment
 from berth.services.allocation.search.topology import Layout
@@ -21,6 +21,8 @@ from berth.shared.events.devices import SlotDevices
 
 MAX_REGIONS = 64
 MAX_DEVICE_ROUNDS = 8
+
+_BEYOND_ONE_CLAIM = Obstacle("devices", "they share a claim, and no device for it is in reach of room for them all")
 
 
 class SetPlacer:
@@ -146,7 +148,7 @@ class SetPlacer:
             for rank, node in enumerate(nodes.tolist()):
                 chosen = devices.choose(demand, names[node])
                 if isinstance(chosen, Obstacle):
-                    self.refusal = chosen
+                    self.refusal = _BEYOND_ONE_CLAIM if chosen is OUT_OF_REACH and demand.shared else chosen
                     return self._really_left(copies, nodes[:rank], node)
                 if rank == len(nodes) - 1:
                     return granted | {rank: chosen}

@@ -47,11 +47,12 @@ def test_two_stages_each_leave_the_other_what_only_it_can_use():
     assert len(verified(o.node(), o.resource_slice(devices=published), claims, o.jobset("js", *stages)).pods()) == 4
 
 
-def test_stages_that_need_one_device_too_many_are_told_so():
+@pytest.mark.parametrize(("first", "count"), [(1, 1), (161, 1), (81, 4)])
+def test_stages_that_need_one_device_too_many_get_a_no_by_counting(first, count):
     nodes = [[o.node(f"n{index}", cpu=64), o.resource_slice(f"n{index}", 8)] for index in range(40)]
-    stages = o.stage("leader", claim="gpu"), o.stage("workers", 320, claim="gpu")
-    result = verified(nodes, o.claim_template(), o.jobset("js", *stages))
-    assert [event.obstacle.cause for event in result.events(GangBlocked)] == ["devices"]
+    stages = o.stage("first", first, claim="gpu"), o.stage("second", (321 - first) // count, claim="some")
+    result = verified(nodes, o.claim_template(), o.claim_template("some", count=count), o.jobset("js", *stages))
+    assert {event.obstacle.cause for event in result.events(GangBlocked)} == {"devices"}
 
 
 def planted(dice):
@@ -97,6 +98,7 @@ def test_a_claim_on_a_rack_s_device_is_allocated_in_a_rack_that_has_room_for_all
     nodes = [o.node(name, cpu=1, rack=name[0]) for name in ("a0", "a1", "b0", "b1", "b2")]
     result = verified(nodes, pool("a"), pool("b"), o.resource_claim(), o.job("j", pods, **NAMED))
     assert {node[0] for node in result.nodes("j")} == racks
+    assert racks or "they share a claim" in result.reason("j")
 
 
 def test_a_gang_spreads_to_the_nodes_that_serve_its_first_subrequest():
