@@ -35,7 +35,8 @@ async def client(stack):
 
 async def listening(connection, subject):
     subscription = await connection.subscribe(subject)
-    await connection.flush()
+    for _ in range(2):  # The library lets the first ping overtake the subscription.
+        await connection.flush(PATIENCE)
     return subscription
 
 
@@ -95,7 +96,6 @@ async def test_a_client_does_not_hear_the_replies_that_services_get(services, cl
     inboxes = await listening(client, "_INBOX.>")
     requests = await listening(services, "berth.api.apply")
     await services.publish("_INBOX.service", b"private")
-    await services.flush()
     await client.publish("berth.api.apply", b"{}", reply="_INBOX.client")
     await services.publish((await requests.next_msg(PATIENCE)).reply, b"its own")
 
