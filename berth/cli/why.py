@@ -48,6 +48,7 @@ def _print_answer(answer: "Answer", clock: "Clock") -> None:
         ("Queue:", answer.queue and f"{answer.queue}{position}"),
         ("Held by:", listed(map(titled, answer.holders), most=8)),
         ("To start it:", answer.remedy and answer.remedy.message),
+        ("Try:", answer.advice),
     ]
     if details := [detail for detail in details if detail[1]]:
         say()

@@ -5,8 +5,11 @@ from contextlib import suppress
 from berth.services.gateway.view import LiveView, View
 from berth.shared.clock import Instant, parse_duration, parse_time
 from berth.shared.errors import BadInput, NotFound
+from berth.shared.log.folding import fold
 from berth.shared.log.reader import Reader
-from berth.shared.log.snapshots import code_version, name_of
+from berth.shared.log.snapshots import code_version, collector_paused, name_of
+
+_NEAR_EVENTS = 100_000
 
 
 def seq_of(log: Reader, when: str) -> int | None:
@@ -42,6 +45,16 @@ def view_at(log: Reader, seq: int | None = None, *, whole: bool = False) -> View
         if view.is_whole or not whole:
             return view
     return log.state(View, seq)
+
+
+def view_moved(log: Reader, earlier: View | None, seq: int) -> View:
+    """As `view_at`, but it uses up a view of a little before, since that saves reading a snapshot."""
+    if earlier is None or not 0 < seq - earlier.position <= _NEAR_EVENTS:
+        return view_at(log, seq)
+    with collector_paused():
+        for batch in log.batches(earlier.position, seq):
+            fold(earlier, batch, set())
+    return earlier
 
 
 def view_as_of(log: Reader, when: str, *, whole: bool = False) -> View:

@@ -139,3 +139,18 @@ def test_a_pod_that_arrived_bound_was_found_running_and_its_lost_node_is_named()
     answer = ask(run(o.deleted_at("10s", o.node()), o.pod(nodeName="n1")), "Pod/p")
     assert "found it running" in answer.summary
     assert [step.text for step in answer.story][1:3] == ["1 pod found running on n1", "1 pod stopped: node n1 was lost"]
+
+
+@pytest.mark.parametrize(
+    ("job", "advice"),
+    [
+        (o.job(queue="absent"), "queue"),
+        (o.job(claim="absent"), "create that object"),
+        (o.job(nodeSelector={"pool": "other"}), "selectors"),
+        (o.job(spec={"suspend": True}), "spec.suspend"),
+    ],
+)
+def test_without_a_remedy_there_is_advice(job, advice):
+    answer = ask(run(o.node(), job), "Job/j")
+    assert answer.remedy is None
+    assert advice in answer.advice

@@ -24,6 +24,19 @@ __all__ = ["Answer", "why"]
 _WORKLOAD_KINDS = ("JobSet", "Job", "Pod")
 _VERDICTS = {"Suspended": "It is suspended", "Failed": "It failed", "Rejected": "It is rejected", "Pending": "It waits"}
 _FIRST_STEPS, _LAST_STEPS = 20, 80
+_ADVICE = {
+    "Suspended": "set spec.suspend to false",
+    "missing": "create that object, or name one that exists",
+    "queue": "mend or release that queue, or name another",
+    "quota": "give its ClusterQueue that quota, or ask for less",
+    "nodes": "open a node to it, or widen its selectors and tolerations",
+    "room": "add nodes that have the room, or ask for less",
+    "topology": "add nodes to one domain, or require a wider level",
+    "affinity": "add the pods or the nodes that its rules need, or relax the rules",
+    "devices": "add devices that match, or ask for fewer or others",
+    "compatibility": "ask for devices that have a compatibility group in common",
+    "selector": "correct that selector",
+}
 
 
 class Answer(Row, frozen=True):
@@ -41,6 +54,7 @@ class Answer(Row, frozen=True):
     ahead: int  # Gangs before it in that queue.
     holders: tuple[Key, ...]  # Workloads that hold what it needs.
     remedy: Remedy | None
+    advice: str | None  # Where Berth has no remedy that it has rehearsed.
     dependencies: list[str]  # A sentence for each that a stage still waits for.
     waits: list[Wait]
     nodes: list[str]  # Where its pods have run.
@@ -74,6 +88,7 @@ def why(log: Reader, key: Key, at: int | None = None, now: Instant | None = None
         ahead=explanation.ahead,
         holders=explanation.holders,
         remedy=explanation.remedy,
+        advice=_advice(state, explanation),
         dependencies=list(story.unmet_dependencies()) if state == "Running" else [],
         waits=story.waits,
         nodes=list(story.nodes),
@@ -122,6 +137,13 @@ def _summary(story: Story, state: WorkloadState, reason: str, explanation: Expla
     elif reason and state != "Running":
         yield f"{_VERDICTS[state]}: {reason}." if state in _VERDICTS else f"{reason[0].upper()}{reason[1:]}."
     yield from _past(story, state)
+
+
+def _advice(state: WorkloadState, explanation: Explanation) -> str | None:
+    """None if a remedy is known, or if it only has to wait for others."""
+    if explanation.remedy or explanation.holders:
+        return None
+    return _ADVICE.get(explanation.obstacle.cause if explanation.obstacle else state)
 
 
 def _past(story: Story, state: WorkloadState) -> Iterator[str]:

@@ -12,7 +12,7 @@ from msgspec import Meta, Raw, Struct, ValidationError, convert
 
 from berth.services.gateway.dashboard import panels
 from berth.services.gateway.dashboard.timeline import Stage, stages
-from berth.services.gateway.history import view_at
+from berth.services.gateway.history import view_moved
 from berth.services.gateway.reads import LiveReads, Reads
 from berth.services.gateway.view import View
 from berth.services.gateway.web import respond
@@ -115,7 +115,8 @@ class _Desk:
         async with self._folding:
             seq = await self._reads.on_log(lambda log: log.seq_at(instant))
             if self._past is None or self._past.position != seq:
-                self._past = await self._reads.on_log(lambda log: view_at(log, seq))
+                earlier, self._past = self._past, None
+                self._past = await self._reads.on_log(lambda log: view_moved(log, earlier, seq))
             return self._past
 
     def _instant(self, seconds: float) -> Instant:

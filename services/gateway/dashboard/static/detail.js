@@ -43,10 +43,11 @@ function heading({ kind, namespace, name, state, queue }) {
   return h("div.row", h("h3.clip", name), h("span.quiet.clip", place), badge(state));
 }
 
-function answer({ summary, remedy, state = "plain", holders = [], dependencies = [] }) {
+function answer({ summary, remedy, advice, state = "plain", holders = [], dependencies = [] }) {
   return [
     h(`p.answer.${state}`, summary),
     remedy && h("p", h("span.quiet", "What would help: "), remedy.message),
+    advice && h("p", h("span.quiet", "Try: "), advice),
     holders.length > 0 && h("p", h("span.quiet", "Held by: "), holders.map((key, index) => [index > 0 && ", ", link(key)])),
     dependencies.map((sentence) => h("p.quiet", sentence)),
   ];

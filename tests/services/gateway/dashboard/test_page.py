@@ -74,6 +74,19 @@ def test_the_slider_takes_every_panel_back_to_when_the_jobset_waited(page, examp
     page.reload()
     expect(page.locator(".answer")).to_contain_text("cannot start yet")
 
+    seek(page, 600)
+    expect(row(page, "finetune")).to_contain_text("Running")
+    seek(page, 120)
+    expect(row(page, "finetune")).to_contain_text("Pending")
+
+
+def test_play_runs_on_to_the_end(page, example):
+    page.goto(example + "#at=1600")
+    expect(row(page, "finetune")).to_contain_text("Running")
+    page.get_by_role("button", name="Play").click()
+    expect(page.get_by_role("button", name="End", exact=True)).to_have_attribute("aria-pressed", "true")
+    expect(row(page, "finetune")).to_contain_text("Completed")
+
 
 def test_search_and_state_narrow_the_workloads(page, example):
     page.goto(example)
