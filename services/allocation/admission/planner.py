@@ -133,7 +133,7 @@ class Planner:
             return Plan(found, self._queue_name, bool(account and account.would_borrow(usage)))
         self._obstacles.append((1 if found.cause == "nodes" else 3, found))
         if found.cause != "nodes":
-            wish.room += asks
+            wish.room.append(asks)
         if found.cause in ("affinity", "search"):
             wish.news.add(ANY_POD)
         return None
@@ -150,6 +150,7 @@ class Planner:
         self.wish.own_victims = own
         if account and in_cohort > -inf:
             self.wish.news.add(account.root)
+            self.wish.reclaims = True
         elif not (self._gangs.has_evictable(self._queue_name, own) or self._may_wait_for(flux, own)):
             return None
         preemption = Preemption(self._cluster, self._gangs, gang, self.queue, asks, usage)

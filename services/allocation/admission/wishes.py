@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 
 from berth.services.allocation.cluster.asks import Ask
 from berth.services.allocation.cluster.bookings import Stake
@@ -20,10 +21,14 @@ class Wish:
     """Any one of these will do. So will a change of the nodes or the queues, which wakes everything."""
 
     quota: list[tuple[Account, Stake, int]] = field(default_factory=list)  # That so much is available.
-    room: list[Ask] = field(default_factory=list)  # That such a pod fits where room or devices were freed.
+    room: list[list[Ask]] = field(default_factory=list)  # That room or devices are freed for one of these choices.
+    reclaims: bool = False  # Victims in its cohort may make up for what room is still lacking.
     news: set[Hashable] = field(default_factory=set)  # Of the above, of an object's key, or of a cohort's use.
     own_victims: float | None = None  # That a pod goes while its own queue runs some below this priority.
     blocks_queue: bool = True  # Under StrictFIFO.
+
+    def asks(self) -> Iterator[Ask]:
+        return chain.from_iterable(self.room)
 
 
 def references(gang: Gang) -> Iterator[Hashable]:

@@ -35,7 +35,8 @@ class Parking:
         self._devices_freed, self._devices_mark = False, -1
         self._freed: Indexes = np.zeros(0, np.int64)
         self._most_free: dict[str, int] = {}
-        self._most_free_tick = -1
+        self._holds: dict[Hashable, bool] = {}
+        self._tick = -1  # Of the room, as those two know it.
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Parking, (self._cluster, self._gangs, self._backlog)
@@ -56,7 +57,7 @@ class Parking:
         self.wishes[line] = wish
         for register, key in self._entries(line, wish):
             register.setdefault(key, {})[line] = None
-        for ask in wish.room:
+        for ask in wish.asks():
             self._for_room.setdefault(ask.need.where, {}).setdefault(ask.fit_key, {})[line] = ask
 
     def drop(self, line: Line) -> None:
@@ -64,7 +65,7 @@ class Parking:
         if wish := self.wishes.pop(line, None):
             for register, key in self._entries(line, wish):
                 _strike(register, key, line)
-            for ask in wish.room:
+            for ask in wish.asks():
                 _strike(by_need := self._for_room.get(ask.need.where, {}), ask.fit_key, line)
                 if not by_need:
                     self._for_room.pop(ask.need.where, None)
@@ -92,7 +93,7 @@ class Parking:
         """Those that are awake, and those whose wish may have come true."""
         departed, self._departed, news, self._news = self._departed, [], self._news, {}
         self._freed = np.concatenate([self._with_freed_devices(), *(each.nodes() for each in departed)])
-        self._most_free_tick = -1
+        self._tick = -1
         if self._all_awake or self._era != self._cluster.era:
             self._all_awake, self._era = False, self._cluster.era
             self._wake_each(self._backlog.lines())
@@ -114,7 +115,8 @@ class Parking:
         wish = self.wishes[line]
         if any(account.available(stake) >= amount for account, stake, amount in wish.quota):
             return True
-        return len(self._freed) > 0 and any(self._may_use(ask) and self._may_fit(ask) for ask in wish.room)
+        gains = len(self._freed) > 0 and any(self._may_use(ask) and self._may_fit(ask) for ask in wish.asks())
+        return gains and self._may_fit_whole(line)
 
     def _with_freed_devices(self) -> Indexes:
         """Devices on the network, or on shared counters, serve more nodes than their holder was on."""
@@ -131,21 +133,40 @@ class Parking:
                 if not self._may_use(ask):
                     break
                 if self._may_fit(ask):
-                    yield from lines
+                    yield from filter(self._may_fit_whole, lines)
 
     def _may_use(self, ask: Ask) -> bool:
         return bool(ask.need.eligible.mask[self._freed].any())
 
     def _may_fit(self, ask: Ask) -> bool:
         room, need = self._cluster.room, ask.need
-        if self._most_free_tick != room.tick:
-            self._most_free, self._most_free_tick = {}, room.tick
+        if self._tick != room.tick:
+            self._most_free, self._holds, self._tick = {}, {}, room.tick
         for resource, amount in need.footprint.items():
             if resource not in self._most_free:
                 self._most_free[resource] = int(room.row(resource).free[self._freed].max())
             if amount > self._most_free[resource] and resource not in need.optional:
                 return False
         return not ask.demand or bool((fit := self._cluster.fits.of(ask)).troubles or fit.copies[self._freed].any())
+
+    def _may_fit_whole(self, line: Line) -> bool:
+        wish = self.wishes[line]
+        return wish.reclaims or any(all(map(self._may_hold, asks)) for asks in wish.room)
+
+    def _may_hold(self, ask: Ask) -> bool:
+        """By counting alone, which is far quicker than a plan that fails."""
+        if ask.demand and not ask.demand.is_private:
+            return True
+        level, levels = ask.topology.required, ask.need.where.levels
+        if (key := (ask.fit_key, ask.count, level)) not in self._holds:
+            fit = self._cluster.fits.of(ask)
+            most = (
+                self._cluster.tree(levels).sums(levels.index(level), fit.copies).max(initial=0)
+                if level
+                else fit.copies.sum()
+            )
+            self._holds[key] = bool(fit.troubles or most >= ask.count)
+        return self._holds[key]
 
     def _wake_each(self, lines: Iterable[Line]) -> None:
         for line in list(lines):
