@@ -33,6 +33,7 @@ class Report:
     events: list[Event] = field(default_factory=list)
     vacated: list[Slots] = field(default_factory=list)
     strays: list[Key] = field(default_factory=list)
+    orphans: list[LivePod] = field(default_factory=list)
     refusals: dict[str, str] = field(default_factory=dict)  # By node, why its kubelet turned a pod away.
     abandoned: dict[GangId, str] = field(default_factory=dict)
     observed: dict[tuple[Key, str], PodSpec] = field(default_factory=dict)  # By workload and stage.

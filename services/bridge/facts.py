@@ -14,7 +14,7 @@ from berth.services.bridge.worklist import Worklist
 from berth.shared.edge.jobs import POD_GROUP_LABEL, QUEUE_LABEL
 from berth.shared.events.facts import ObjectApplied, ObjectDeleted
 from berth.shared.kube import AnyObject
-from berth.shared.kube.dra import ResourceClaim
+from berth.shared.kube.dra import ResourceClaim, ResourceClaimStatus
 from berth.shared.kube.meta import Key, Metadata, key_of
 from berth.shared.kube.pods import Pod, PodStatus
 from berth.shared.kube.workloads import ADMITTED, FOLLOWED
@@ -59,6 +59,12 @@ class Facts:
                 continue
             yield from self._news(key, self._pod(pod) if pod and (known or not pod.ended) else None)
 
+    def of_orphans(self, pods: Iterable[LivePod]) -> Iterator[Fact]:
+        """Each arrives afresh, as a pod that is bound."""
+        for pod in pods:
+            yield from self._news(pod.key, None)
+            yield from map(ObjectApplied, filter(None, [self._pod(pod)]))
+
     def of_claims(self, keys: Iterable[Key]) -> Iterator[Fact]:
         for key in keys:
             claim = self._mirror.claims.get(key)
@@ -66,6 +72,8 @@ class Facts:
                 yield from self._news(key, None)
             elif not self._is_echo(claim):
                 yield from self._news(key, read(ResourceClaim, claim.raw))
+            elif claim.deleting:
+                yield from self._news(key, replace(read(ResourceClaim, claim.raw), status=ResourceClaimStatus()))
 
     def _news(self, key: Key, whole: AnyObject | None) -> tuple[Fact, ...]:
         logged = self._record.objects.get(key)
@@ -78,13 +86,18 @@ class Facts:
         return seat is not None and seat.uid in (None, pod.uid)
 
     def _is_echo(self, claim: LiveClaim) -> bool:
-        """Whether it holds only what a slot that Berth chose holds already."""
-        for consumer in claim.status.reserved_for:
+        """Whether it holds only what Berth's own slots hold, or held for pods that it is about to be released from."""
+        consumers, seated = claim.status.reserved_for, claim.seated
+        claim.seated = ()
+        for consumer in consumers:
             pod = self._mirror.pods.get(key_of("Pod", claim.namespace, consumer.name))
-            place = pod and pod.uid == consumer.uid and (pod.plan or self._record.seat_of.get(pod.key))
-            if not place or place.share.pod_set.nodes:
+            pod = pod if pod and pod.uid == consumer.uid else None
+            place = pod and (pod.plan or self._record.seat_of.get(pod.key))
+            has_left = consumer.uid in seated and (pod is None or pod.ended)
+            if not (has_left or (place and not place.share.pod_set.nodes)):
                 return False
-        return bool(claim.status.reserved_for) and not claim.deleting
+        claim.seated = tuple([each.uid for each in consumers])
+        return bool(consumers)
 
     def _awaits_kueue(self, batch: LiveBatch) -> bool:
         unclaimed = self._mirror.served.get("Workload") and self._scope.admits(batch) and batch.whole.spec.suspend

@@ -291,11 +291,12 @@ class LiveJobSet(LiveBatch):
 
 
 class LiveClaim(Live):
-    __slots__ = ("raw", "status")
+    __slots__ = ("raw", "seated", "status")
 
     def __init__(self, key: Key, head: Head) -> None:
         super().__init__(key, head)
         self.status = ResourceClaimStatus()
+        self.seated: tuple[str, ...] = ()  # The uids of its pods, if all of them have had slots that Berth chose.
 
     def update(self, view: ClaimView, raw: Raw) -> None:
         super().update(view, raw)

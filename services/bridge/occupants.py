@@ -8,6 +8,7 @@ from berth.services.bridge.feedback import Feedback
 from berth.services.bridge.live import LivePod, PodState
 from berth.services.bridge.mirror import Mirror
 from berth.services.bridge.record import Record, Seat
+from berth.services.bridge.scope import Scope
 from berth.services.bridge.worklist import Worklist
 from berth.shared.edge.jobs import SCHEDULER_NAME, completion_index
 from berth.shared.edge.slots import Share
@@ -28,8 +29,10 @@ _REJECTED = "Pod was rejected"  # How a kubelet's message begins, if the pod nev
 
 
 class Occupants:
-    def __init__(self, mirror: Mirror, record: Record, binder: Binder, feedback: Feedback, work: Worklist) -> None:
-        self._mirror, self._record, self._work = mirror, record, work
+    def __init__(
+        self, mirror: Mirror, record: Record, scope: Scope, binder: Binder, feedback: Feedback, work: Worklist
+    ) -> None:
+        self._mirror, self._record, self._scope, self._work = mirror, record, scope, work
         self._binder, self._feedback = binder, feedback
 
     def review(self, crew: Crew, share: Share, report: Report) -> None:
@@ -43,6 +46,11 @@ class Occupants:
             pod = _if_in(seat, self._mirror.pods.get(seat.pod))
             if pod is None or pod.ended:
                 endings.setdefault(self._ending(seat, pod, report), []).append(rank)
+                continue
+            if share.dismissed and self._outlives(pod, share):
+                ending = PodsEnded(share.gang, share.pod_set.name, (), "Evicted", "it runs on as a pod of its own")
+                endings.setdefault(ending, []).append(rank)
+                report.orphans.append(pod)
                 continue
             if not seat.ready and pod.ready:
                 ready.append(rank)
@@ -72,6 +80,10 @@ class Occupants:
         report.events.append(started)
         if share.dismissed or share.bound or any(pod and pod.state.phase != "Pending" for pod in pods.values()):
             self._work.add(crew.workload)
+
+    def _outlives(self, pod: LivePod, share: Share) -> bool:
+        """Its Job was deleted without its pods, or was only a shadow's business. So nobody may wait for it to stop."""
+        return not (share.workload.startswith("Pod/") or pod.deleting) and self._scope.is_in_gang(pod) is False
 
     def _is_resized(self, share: Share, rank: int, pod: LivePod) -> bool:
         charged = self._record.resized.get(share, {}).get(rank)

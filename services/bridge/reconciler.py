@@ -48,7 +48,8 @@ class Reconciler:
         self._feedback = Feedback(api, mirror, record, work)
         self._facts = Facts(mirror, record, self._scope, work)
         self._controller = Controller(api, mirror, record, self._feedback, self._writes, work)
-        self._seater = Seater(mirror, record, Binder(api, mirror, self._writes, self._evictions), self._feedback, work)
+        binder = Binder(api, mirror, self._writes, self._evictions)
+        self._seater = Seater(mirror, record, self._scope, binder, self._feedback, work)
         self._veil = Veil(record, work)
         self._inherited = set(record.shares)  # An earlier leader may have been binding the pods of these.
         work.extend(record.shares)
@@ -80,7 +81,7 @@ class Reconciler:
                 self._review_safely(key, report)
         self.mirror.pods.just_gone.clear()
         pod_keys = dict.fromkeys([*(key for key in keys if key.startswith("Pod/")), *report.strays])
-        pods = list(self._facts.of_pods(pod_keys))
+        pods = [*self._facts.of_pods(pod_keys), *self._facts.of_orphans(report.orphans)]
         for fact in *batches, *pods:
             if type(fact) is ObjectApplied:
                 self._pass_on_warnings(fact.object.key)

@@ -13,8 +13,9 @@ from berth.services.bridge.live import LivePod, Plan
 from berth.services.bridge.mirror import Mirror
 from berth.services.bridge.occupants import Occupants
 from berth.services.bridge.record import Record
+from berth.services.bridge.scope import Scope
 from berth.services.bridge.worklist import Worklist
-from berth.shared.edge.jobs import JobId, completion_index
+from berth.shared.edge.jobs import SCHEDULER_NAME, JobId, completion_index
 from berth.shared.edge.slots import NO_INDEX, Seating, Share, seat, surplus
 from berth.shared.events.edge import SlotsLost
 from berth.shared.kube.meta import Key
@@ -28,9 +29,11 @@ PATIENCE_SECONDS = 300
 
 
 class Seater:
-    def __init__(self, mirror: Mirror, record: Record, binder: Binder, feedback: Feedback, work: Worklist) -> None:
+    def __init__(
+        self, mirror: Mirror, record: Record, scope: Scope, binder: Binder, feedback: Feedback, work: Worklist
+    ) -> None:
         self.mirror, self.record, self.binder, self.feedback, self.work = mirror, record, binder, feedback, work
-        self.occupants = Occupants(mirror, record, binder, feedback, work)
+        self.occupants = Occupants(mirror, record, scope, binder, feedback, work)
         self.short_since: dict[tuple[Key, JobId], float] = {}
 
 
@@ -54,6 +57,8 @@ class Round:
         if len(unbound) < len(unseated):
             self._welcome([pod for pod in unseated if pod.node], shadow)
         if not shadow:
+            # A shadow's log has slots for other schedulers' pods too.
+            unbound = [pod for pod in unbound if pod.whole.spec.scheduler_name == SCHEDULER_NAME]
             for pod in unbound:
                 self._review_plan(pod)
                 seater.feedback.explain_pod(pod, crew.workload)

@@ -4,6 +4,7 @@ import asyncio
 import json
 import sys
 from contextlib import asynccontextmanager
+from itertools import count
 
 import pytest
 
@@ -75,10 +76,15 @@ async def test_bookmark_is_no_object_and_needs_no_new_list(plane, kube, monkeypa
                 yield lines
                 self.lines += lines
 
-    monkeypatch.setattr(watch, "WATCH_SECONDS", 4)  # The server sends one shortly before it ends a watch.
+    def is_heard():
+        kube.patch("Node", "a", {"metadata": {"annotations": {"beat": str(next(beats))}}})
+        return b'"BOOKMARK"' in api.lines
+
+    monkeypatch.setattr(watch, "WATCH_SECONDS", 4)  # The server sends one shortly before it ends a busy watch.
+    beats = count()
     kube.create(node("a"))
     async with Heard(plane.reader) as api, watching(api, NODES) as names:
-        await until(lambda: b'"BOOKMARK"' in api.lines)
+        await until(is_heard)
         kube.create(node("b"))
         await until(lambda: names == {"a", "b"})
     assert names.lists == 1

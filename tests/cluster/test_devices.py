@@ -36,15 +36,21 @@ def test_pods_that_share_a_claim_share_its_device_and_get_its_configuration(kube
     ]
 
 
-def test_device_goes_to_the_next_claim_only_once_it_is_released(kube, kubelets):
+def test_device_goes_to_the_next_claim_only_once_it_is_released(kube, kubelets, plane, scheduler):
     kube.create(node("a"), device_class(), resource_slice("a", 1), resource_claim("one"), resource_claim("two"))
     kube.create(pod("first", **using("one")))
     first = kube.running(1)
     kube.create(pod("second", **using("two")))
     kube.held("second", "Unschedulable")
 
-    kubelets.finish(*first)
+    plane.controllers.pause()
+    try:
+        kubelets.finish(*first)
+        assert "still allocated" in kube.held("second", "Binding")
+    finally:
+        plane.controllers.resume()
     kube.node_of("second")
+    scheduler.ask("verify")
     assert [devices_of(kube.get("ResourceClaim", name)) for name in ("one", "two")] == [[], ["a/gpu-0"]]
 
 

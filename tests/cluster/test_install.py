@@ -106,6 +106,10 @@ def test_scheduler_takes_over_the_log_of_its_shadow_and_acts_on_none_of_its_verd
         assert before < {each["metadata"]["uid"] for each in kube.running(4)}
         assert nodes_of([kube.get("Pod", "their-pod"), kube.get("Pod", "their-urgent")]) == ["", ""]
 
+        kube.create(pod("our-urgent", cpu=5, priorityClassName="urgent"))
+        kube.held("our-urgent", "Unschedulable")
+        kube.delete("Pod", "our-urgent")
+
         kubelets.finish(*kube.pods("job-name=their-job"))
         assert kube.node_of("too-much") == "a"
         scheduler.check()

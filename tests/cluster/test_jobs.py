@@ -51,13 +51,14 @@ def test_queued_job_is_resumed_on_admission_and_suspended_when_preempted(kube, k
 
 
 def test_gang_that_lacks_only_room_shows_its_pods_to_an_autoscaler(kube):
-    kube.create(node("a", cpu=2, rack="r1"), node("far", cpu=2, rack="r2"), *queue("q"))
-    kube.create(objects.topology("racks", [RACK]), flavor(topologyName="racks"))
+    gpus = {"pool": "gpus"}
+    kube.create(node("a", cpu=2, rack="r1", labels=gpus), node("far", cpu=2, rack="r2", labels=gpus), *queue("q"))
+    kube.create(objects.topology("racks", [RACK]), flavor(topologyName="racks", nodeLabels=gpus))
     kube.create(job("train", 2, cpu=2, within=RACK, queue="q", spec=SUSPENDED))
     for each in wait_until(lambda: len(pods := kube.pods()) == 2 and pods):
         kube.held(name_of(each), "Unschedulable")
 
-    kube.create(node("b", cpu=2, rack="r1"))
+    kube.create(node("b", cpu=2, rack="r1", labels=gpus))
     assert nodes_of(kube.running(2)) == ["a", "b"]
 
 
@@ -85,6 +86,19 @@ def test_slots_are_reused_until_the_job_needs_them_no_more(kube, kubelets):
     kube.running(1, "batch.kubernetes.io/job-completion-index=2")
     kubelets.finish(second)
     assert kube.node_of("next") == "a"
+
+
+def test_pod_that_outlives_its_job_keeps_its_room_and_can_be_preempted(kube, scheduler):
+    kube.create(node("a", cpu=1), job("train"))
+    (orphan,) = kube.running(1)
+    kube.delete("Job", "train", propagationPolicy="Orphan")
+    scheduler.reaches(kube.namespace, name_of(orphan), "Running")
+    kube.create(pod("next"))
+    kube.held("next", "Unschedulable")
+
+    kube.create(pod("urgent", priorityClassName="urgent"))
+    assert kube.node_of("urgent") == "a"
+    assert not kube.pods("job-name=train")
 
 
 def test_no_pod_of_a_job_is_bound_until_all_of_them_exist(kube, plane):
