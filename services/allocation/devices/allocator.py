@@ -95,7 +95,12 @@ class Devices:
         if offer := self._offers.get(key):
             return offer
         offer = solver.offer(site.problem, site.stocks, most)
-        while demand.is_private and 0 < offer.copies < most and may_serve_more(site, offer.copies):
+        if demand.yields and offer.copies:
+            offer = offer._replace(
+                copies=max(offer.copies, *(self.offer(e, node, most).copies for e in demand.choices))
+            )
+        is_joint = demand.is_private and (demand.yields or not demand.choices)
+        while is_joint and 0 < offer.copies < most and may_serve_more(site, offer.copies):
             if isinstance(self.choose_jointly([demand] * (offer.copies + 1), node), Obstacle):
                 break
             offer = offer._replace(copies=offer.copies + 1)

@@ -47,9 +47,10 @@ class Want(Struct, frozen=True, dict=True):
     def asks(self) -> Iterator[Ask]:
         return (ask for alternatives in self.requests for ask in alternatives)
 
-    @property
-    def first_choice(self) -> "Want":
-        return Want(f"{self.key}/first", self.spec, tuple(alternatives[:1] for alternatives in self.requests))
+    def narrowed(self, rank: int) -> "Want":
+        """With only the subrequest of that rank in each request, or else its last."""
+        requests = tuple((alternatives[min(rank, len(alternatives) - 1)],) for alternatives in self.requests)
+        return Want(f"{self.key}/{rank}", self.spec, requests)
 
     @cached_property
     def most_by_class(self) -> Counter[str]:
@@ -90,6 +91,7 @@ class Demand(Struct, frozen=True, dict=True):
     allocated: tuple[ClaimGrant, ...]
     pins: tuple[NodeSelector, ...]  # Where the allocated claims can be reached.
     source: Source
+    yields: bool = False  # A pod may pass over a subrequest that it could have, so that more of its gang fit.
 
     @property
     def is_private(self) -> bool:
@@ -102,12 +104,18 @@ class Demand(Struct, frozen=True, dict=True):
         return {each.names[0]: next(iter(each.want.most_by_class)) for each in self.entries if each.is_extended}
 
     @cached_property
-    def first_choice(self) -> "Demand | None":
-        """The same with only the first subrequest of each request, if any has more."""
-        if all(len(alternatives) == 1 for each in self.entries for alternatives in each.want.requests):
-            return None
-        entries = tuple(each._replace(want=each.want.first_choice) for each in self.entries)
-        return replace(self, key=f"{self.key}/first", entries=entries)
+    def choices(self) -> tuple["Demand", ...]:
+        """If it has subrequests: the same with only the first of each request, with only the second, and so on."""
+        ranks = max((len(alternatives) for each in self.entries for alternatives in each.want.requests), default=1)
+        return tuple(map(self._narrowed, range(ranks))) if ranks > 1 else ()
+
+    @property
+    def as_yielding(self) -> "Demand":
+        return replace(self, key=f"{self.key}/yielding", yields=True) if self.is_private and self.choices else self
+
+    def _narrowed(self, rank: int) -> "Demand":
+        entries = tuple(each._replace(want=each.want.narrowed(rank)) for each in self.entries)
+        return replace(self, key=f"{self.key}/{rank}", entries=entries, yields=False)
 
     @property
     def takes_devices(self) -> bool:

@@ -66,16 +66,14 @@ class Search:
 
     def may_serve(self, pods: int) -> bool:
         """Whether counting allows so many like pods, and a search for them all could end within the bound."""
-        options = self._problem.options
-        if pods * sum(len(option.candidates) for option in options) > self._max_steps:
+        if pods * sum(len(option.candidates) + 1 for option in self._problem.options) > self._max_steps:
             return False
         opens = []
-        for option in options:
-            viable = self._start.viable(option.candidates)
+        for option, count, viable in filter(None, map(self._any_of, self._problem.requests)):
             if all(each.exclusive for each in viable):
-                opens.append(Open(Option(0, 0, option.ask), option.count * pods, viable))
+                opens.append(Open(option, count * pods, viable))
             else:
-                opens += [Open(Option(pod, 0, option.ask), option.count, viable) for pod in range(pods)]
+                opens += [Open(Option(pod, 0, option.ask), count, viable) for pod in range(pods)]
         return may_fit(opens, self._start.stocks)
 
     def _one_device(self, option: Option) -> Progress | None:

@@ -113,11 +113,8 @@ class Solver:
 
 
 def may_serve_more(site: Site, pods: int) -> bool:
-    """Whether a joint search is worth trying. As in Kubernetes, no pod gives up a subrequest for a like pod's sake."""
-    problem = site.problem
-    if problem.is_plain or len(problem.options) > len(problem.requests):
-        return False
-    return Search(problem, site.stocks, MAX_JOINT_STEPS).may_serve(pods + 1)
+    """Whether a joint search is worth trying."""
+    return not site.problem.is_plain and Search(site.problem, site.stocks, MAX_JOINT_STEPS).may_serve(pods + 1)
 
 
 def ignoring_groups(problem: Problem, requests: Sequence[list[Option]], stocks: Stocks) -> Progress | None:

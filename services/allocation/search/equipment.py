@@ -43,7 +43,7 @@ class Equipment:
         try:
             for node, here in seats.items():
                 pods, name = [self.demands[index] for index, _ in here], self._names[node]
-                found = self._one_by_one(pods, name) or self._devices.choose_jointly(pods, name)
+                found = self._one_by_one(pods, name) or self._jointly(pods, name)
                 if isinstance(found, Obstacle):
                     return found
                 for (index, rank), chosen in zip(here, found, strict=True):
@@ -53,6 +53,17 @@ class Equipment:
         finally:
             for chosen in (chosen for by_rank in granted.values() for chosen in by_rank.values()):
                 self._devices.release(self._gang, chosen)
+
+    def _jointly(self, pods: Sequence[Demand], node: str) -> list[SlotDevices] | Obstacle:
+        """Where there are too many mixes of subrequests to try, all the pods may yet fit with one and the same."""
+        found = self._devices.choose_jointly(pods, node)
+        if not isinstance(found, Obstacle) or found.cause != "search":
+            return found
+        for rank in range(max(len(each.choices) for each in pods)):
+            alike = [each.choices[min(rank, len(each.choices) - 1)] if each.choices else each for each in pods]
+            if not isinstance(served := self._one_by_one(alike, node) or self._jointly(alike, node), Obstacle):
+                return served
+        return found
 
     def _one_by_one(self, pods: Sequence[Demand], node: str) -> list[SlotDevices] | None:
         served: list[SlotDevices] = []

@@ -40,10 +40,14 @@ class Placer:
 
     def place(self, asks: Sequence[Ask]) -> Found:
         """The slots are in the order of the asks."""
+        quiet = self._quiet
         found = self._set(asks[0], None) if len(asks) == 1 else self._sets(asks)
-        if isinstance(found, Obstacle) and any(ask.demand and ask.demand.shared for ask in asks):
-            return self._anchored(asks) or found
-        return found
+        if not isinstance(found, Obstacle) or not any(ask.demand for ask in asks):
+            return found
+        if any(map(_could_yield, asks)):
+            yielding = [replace(ask, demand=ask.demand and ask.demand.as_yielding) for ask in asks]
+            return Placer(self._cluster, self._gang, quiet=quiet).place(yielding)
+        return self._anchored(asks) or found
 
     def _anchored(self, asks: Sequence[Ask]) -> Found | None:
         """Allocates the claims that its pods share first, and then places it around them."""
@@ -201,6 +205,12 @@ class Placer:
 def _as_asked(found: Sequence[Slots], asks: Sequence[Ask]) -> list[Slots]:
     by_name = {slots.pod_set.name: slots for slots in found}
     return [by_name[ask.pod_set.name] for ask in asks]
+
+
+def _could_yield(ask: Ask) -> bool:
+    """Whether more of its pods might fit if some passed over a subrequest."""
+    demand = ask.demand
+    return bool(ask.count > 1 and demand and demand.is_private and demand.choices and not demand.yields)
 
 
 def _follows(ask: Ask) -> bool:

@@ -112,8 +112,8 @@ class SetPlacer:
         if ask.count > 1 and (ask.unsettled_volume or (ask.demand and ask.demand.shared)):
             best = np.where(copies >= ask.count, scores, np.inf).argmin()
             yield copies * self.cluster.nodes.only(np.array([best]))
-        if ask.count > 1 and ask.demand and ask.demand.first_choice and not self.layout and dislike is None:
-            yield np.minimum(copies, self.cluster.fits.of(replace(ask, demand=ask.demand.first_choice)).copies)
+        if ask.count > 1 and ask.demand and ask.demand.choices and not self.layout and dislike is None:
+            yield np.minimum(copies, self.cluster.fits.of(replace(ask, demand=ask.demand.choices[0])).copies)
         if self.layout and familiar is not None:
             yield copies * familiar
         if self.layout and dislike is not None:

@@ -107,3 +107,21 @@ def test_a_gang_spreads_to_the_nodes_that_serve_its_first_subrequest():
     ]
     fallback = template("fallback", spec([ask(1, where("big", True)), ask(1)]))
     assert devices_of(verified(nodes, fallback, o.job("j", 2, claim="fallback"))) == [["big"], ["big"]]
+
+
+@pytest.mark.parametrize(("nodes", "gpus", "pods", "wholes"), [(2, 2, 4, 4), (1, 2, 5, 1), (1, 2, 8, 0), (1, 8, 32, 0)])
+def test_pods_pass_over_a_whole_gpu_only_so_that_their_gang_fits(nodes, gpus, pods, wholes):
+    sizes = {"whole": 4} | {f"slice{index}": 1 for index in range(4)}
+    parts = [
+        device(f"{n}-{gpu}", on=f"g{gpu}", units=size, whole=size > 1)
+        for gpu in range(gpus)
+        for n, size in sizes.items()
+    ]
+    counters = {f"g{gpu}": 4 for gpu in range(gpus)}
+    cluster = [[o.node(f"n{n}", cpu=64), partitioned(parts, node=f"n{n}", **counters)] for n in range(nodes)]
+    fallback = template("fallback", spec([ask(1, where("whole", True)), ask(1, where("whole", False))]))
+    taken = [
+        each.partition("-")[0]
+        for (each,) in devices_of(verified(cluster, fallback, o.job("j", pods, claim="fallback")))
+    ]
+    assert (len(taken), taken.count("whole")) == (pods, wholes)
