@@ -54,8 +54,7 @@ class Occupants:
                 continue
             if not seat.ready and pod.ready:
                 ready.append(rank)
-            if self._is_resized(share, rank, pod):
-                report.events.append(PodResized(share.gang, share.pod_set.name, rank, pod.spec))
+            self._note_size(share, rank, pod, report)
             if share.dismissed and crew.evicts and not pod.deleting:
                 self._evict(pod, share)
         if ready:
@@ -78,6 +77,9 @@ class Occupants:
             ready=all(pod and pod.ready for pod in pods.values()),
         )
         report.events.append(started)
+        for rank, pod in pods.items():
+            if pod and not pod.ended:  # Now, or a pod that came after its resize would be placed first.
+                self._note_size(share, rank, pod, report)
         if share.dismissed or share.bound or any(pod and pod.state.phase != "Pending" for pod in pods.values()):
             self._work.add(crew.workload)
 
@@ -85,11 +87,12 @@ class Occupants:
         """Its Job was deleted without its pods, or was only a shadow's business. So nobody may wait for it to stop."""
         return not (share.workload.startswith("Pod/") or pod.deleting) and self._scope.is_in_gang(pod) is False
 
-    def _is_resized(self, share: Share, rank: int, pod: LivePod) -> bool:
+    def _note_size(self, share: Share, rank: int, pod: LivePod, report: Report) -> None:
         charged = self._record.resized.get(share, {}).get(rank)
         if charged is None:
             charged = self._record.prices[share.pod_set.shape].requests
-        return pod.cost != charged and not pod.whole.fault
+        if pod.cost != charged and not pod.whole.fault:
+            report.events.append(PodResized(share.gang, share.pod_set.name, rank, pod.spec))
 
     def _evict(self, pod: LivePod, share: Share) -> None:
         if pod.whole.spec.scheduler_name == SCHEDULER_NAME:

@@ -107,13 +107,30 @@ def test_namesake_of_a_deleted_pod_is_a_new_pod(kube, scheduler):
     assert nodes_of(kube.running(2)) == ["a", "b"]
 
 
+def resize(kube, name, cpu):
+    change = {"spec": {"containers": [{"name": "main", "resources": {"requests": {"cpu": cpu}}}]}}
+    kube.patch("Pod", f"{name}/resize", change, "strategic-merge")
+
+
 def test_pod_that_is_resized_is_charged_its_new_size(kube, scheduler):
     kube.create(node("a", cpu=4), pod("grows", cpu=1))
-    kube.running(1)
-    resize = {"spec": {"containers": [{"name": "main", "resources": {"requests": {"cpu": "3"}}}]}}
-    kube.patch("Pod", "grows/resize", resize, "strategic-merge")
-
+    wait_until(lambda: scheduler.events("pods.started", kube.namespace))
+    resize(kube, "grows", 3)
     kube.create(pod("late", cpu=2))
+    kube.held("late", "Unschedulable")
+
+    resize(kube, "grows", 2)
+    assert kube.node_of("late") == "a"
+
+
+def test_pod_that_is_resized_before_berth_has_seen_it_bound_is_charged_before_the_next(kube, scheduler, plane):
+    kube.create(node("a", cpu=4))
+    with Webhook(plane, kube, "pods/binding", lambda _: scheduler.pause()):
+        kube.create(pod("grows", cpu=1))
+        kube.running(1)
+    resize(kube, "grows", 3)
+    kube.create(pod("late", cpu=2))
+    scheduler.resume()
     kube.held("late", "Unschedulable")
 
 
