@@ -177,4 +177,4 @@ def booking_of(gang: Gang, event: GangPlaced | GangReserved, index_of: Callable[
         slots.append(
             Slots(pod_set, shape, range(len(nodes)), nodes, placed.requests, placed.charges, devices, placed.levels)
         )
-    return Booking(gang.id, slots, event.queue)
+    return Booking(gang.id, slots, event.queue, is_reservation=type(event) is GangReserved)

@@ -56,3 +56,8 @@ def test_the_clusters_reach_what_is_hard():
 def test_a_seed_gives_one_run():
     first, second = (run(random_cluster(7, FEATURES)) for _ in range(2))
     assert first.batches == second.batches
+
+
+def test_a_reservation_is_no_company_for_a_pod_with_affinity():
+    seed = 1093  # Places such a pod while the one that it must be near waits for its victims.
+    assert_sound(run_laggy(seed, with_rare_features(seed, random_cluster(seed, FEATURES - {"queues"}))))

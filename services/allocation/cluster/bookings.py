@@ -54,10 +54,10 @@ class Slots:
 
 
 class Booking:
-    __slots__ = "gang", "pieces", "queue", "slots", "usage"
+    __slots__ = "gang", "is_reservation", "pieces", "queue", "slots", "usage"
 
-    def __init__(self, gang: GangId, slots: Sequence[Slots], queue: str = "") -> None:
-        self.gang, self.slots, self.queue = gang, slots, queue
+    def __init__(self, gang: GangId, slots: Sequence[Slots], queue: str = "", *, is_reservation: bool = False) -> None:
+        self.gang, self.slots, self.queue, self.is_reservation = gang, slots, queue, is_reservation
         self.pieces: list[tuple[Indexes, Amounts]] = (
             _peak_by_node(slots)
             if len(slots) > 1 and any(each.pod_set.after for each in slots)

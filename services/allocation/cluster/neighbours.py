@@ -21,6 +21,7 @@ class Neighbours:
         self.namespaces: dict[str, Labels] = {}
         self.repellers: dict[Label | None, dict[Term, Counter[int]]] = {}  # By anchor and term, pods on each node.
         self._everyone: dict[Slots, int] = {}
+        self._reserved: dict[Slots, int] = {}
         self._by_label: dict[Label, dict[Slots, int]] | None = None
         self._rules: Cache[tuple[str, tuple[Label, ...]], PodRules] = Cache(1024)
         self._censuses: Cache[tuple[Match, ...], Counts] = Cache(16)
@@ -33,8 +34,10 @@ class Neighbours:
             return PodRules()
         return self._rules.fetch((shape.id, tuple(labels.items())), lambda _: pod_rules(shape, labels))
 
-    def count(self, slots: Slots, sign: int) -> None:
+    def count(self, slots: Slots, sign: int, is_reserved: bool) -> None:
         _enter(self._everyone, slots, sign)
+        if is_reserved:
+            _enter(self._reserved, slots, sign)
         if slots.shape.repels:
             self._count_repellers(slots, sign)
         if self._by_label is not None:
@@ -55,6 +58,11 @@ class Neighbours:
             return tally(np.concatenate(nodes), size) if nodes else np.zeros(size, np.int64)
 
         return self._censuses.fetch(matches, take)
+
+    def expected(self, matches: tuple[Match, ...], size: int) -> Counts:
+        """The part of the census that only has a reservation, and so may never come."""
+        nodes = (slots.nodes for slots in self._reserved if self._covered(slots, matches))
+        return tally(np.concatenate([np.zeros(0, np.int64), *nodes]), size)
 
     def matching(self, matches: tuple[Match, ...]) -> Iterator[Slots]:
         if self._by_label is None:

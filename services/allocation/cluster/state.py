@@ -133,6 +133,6 @@ class Cluster:
         if booking.usage:
             self.quotas.charge(booking.queue, booking.usage, sign)
         for slots in booking.slots:
-            self.neighbours.count(slots, sign)
+            self.neighbours.count(slots, sign, booking.is_reservation)
             for devices in slots.each_devices() if slots.devices else ():
                 (self.devices.hold if sign > 0 else self.devices.release)(booking.gang, devices, slots.pod_set)

@@ -134,7 +134,7 @@ class Round:
                 if victim.waits_for is None:
                     self.events.append(GangEvicted(victim.id, reason, gang.id))
                     self._flux.leaving[victim.id] = victim
-        self._cluster.hold(booking := Booking(gang.id, plan.slots, plan.queue))
+        self._cluster.hold(booking := Booking(gang.id, plan.slots, plan.queue, is_reservation=bool(waits_for)))
         self._settled.add(gang)
         by_name = {slots.pod_set.name: slots for slots in plan.slots}
         placed = tuple(by_name[each.name].placement(self._cluster.nodes.names) for each in gang.request.pod_sets)

@@ -102,9 +102,11 @@ class Company:
         """Only a pod that meets all the terms counts. If there is none, one that meets them itself may go first."""
         if not terms:
             return
-        friends = np.flatnonzero(self._census(*(term.match for term in terms)))
+        matches = tuple(term.match for term in terms)
+        census = self._census(*matches)
+        friends = np.flatnonzero(census > self._cluster.neighbours.expected(matches, len(census)))
         domains = [self._domains(term.topology_key) for term in terms]
-        goes_first = not any(each[friends].any() for each in domains) and all(self._is(term.match) for term in terms)
+        goes_first = not any(each[census > 0].any() for each in domains) and all(self._is(term.match) for term in terms)
         for term, domain_of in zip(terms, domains, strict=True):
             passing = domain_of != 0 if goes_first else self._near(term, friends)
             self.tests.append((f"lacks the pods that it must be near, by {term.topology_key}", passing))
