@@ -155,7 +155,7 @@ class Parking:
 
     def _may_hold(self, ask: Ask) -> bool:
         """By counting alone, which is far quicker than a plan that fails."""
-        if ask.demand and not ask.demand.is_private:
+        if ask.demand and (ask.demand.choices or not ask.demand.is_private):  # Together they may fit more than alone.
             return True
         level, levels = ask.topology.required, ask.need.where.levels
         if (key := (ask.fit_key, ask.count, level)) not in self._holds:
