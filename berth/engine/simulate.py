@@ -58,7 +58,8 @@ class Simulation:
         self.now: Instant = self.view.time
         self.batches: list[Batch] = []  # Those logged since it was made.
         self.snapshots: list[Snapshot] = []
-        self._paces = [(state, Pace()) for state in (self.view, *self.machines)] if keeps_snapshots else []
+        kept = (self.view, *self.machines) if keeps_snapshots else ()
+        self._paces = [(state, Pace(is_asked_of_the_past=isinstance(state, View | Allocation))) for state in kept]
         self._milestones: set[Hashable] = set()
 
     @property

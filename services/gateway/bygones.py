@@ -20,13 +20,13 @@ from berth.shared.events.edge import PodsStarted
 from berth.shared.events.orchestration import MAIN, PodSet
 from berth.shared.kube.meta import Key, key_of
 from berth.shared.kube.pods import Pod
-from berth.shared.kube.workloads import Job, JobSet
+from berth.shared.kube.workloads import Job, JobSet, JobSetSpec, ReplicatedJob
 
 
 class Bygones:
     def __init__(self) -> None:
         self._uids: dict[Key, str] = {}  # Of each Job and JobSet. Whole Jobs would double the size of a snapshot.
-        self._jobsets: dict[Key, JobSet] = {}
+        self._jobsets: dict[Key, dict[str, int]] = {}  # The replicas of each stage.
         self._members: dict[Key, Job] = {}  # Those Jobs that have a controller.
         self.arrived: dict[Key, Pod] = {}  # In the batch at hand, which may bring their owners after them.
 
@@ -34,7 +34,7 @@ class Bygones:
         key = owner.key
         self._uids[key] = owner.metadata.uid
         if isinstance(owner, JobSet):
-            self._jobsets[key] = owner
+            self._jobsets[key] = {stage.name: stage.replicas for stage in owner.spec.replicated_jobs}
         elif owner.metadata.owner_references:
             self._members[key] = Job(metadata=owner.metadata)
 
@@ -57,9 +57,11 @@ class Bygones:
         job = self._owner_of(pod)
         named = key_of("JobSet", pod.metadata.namespace, pod.metadata.labels.get(JOBSET_LABEL, ""))
         member = self._members.get(job)
-        jobset = self._jobsets.get(self._owner_of(member) if member else job or named)
-        if jobset and (job_id := job_id_of(member or pod, jobset.key, stages_of(jobset))):
-            return jobset.key, job_id
+        jobset = self._owner_of(member) if member else job or named
+        if jobset in self._jobsets:
+            stages = tuple(ReplicatedJob(name, replicas=count) for name, count in self._jobsets[jobset].items())
+            if job_id := job_id_of(member or pod, jobset, stages_of(JobSet(spec=JobSetSpec(replicated_jobs=stages)))):
+                return jobset, job_id
         return job or pod.key, (MAIN, 0)
 
     def _owner_of(self, owned: Pod | Job) -> Key:

@@ -22,7 +22,8 @@ from berth.shared.machine import Fold
 State = TypeVar("State", bound=Fold)
 
 MIN_EVENTS_BETWEEN = 20_000
-MAX_EVENTS_BETWEEN = 200_000  # What a past moment may have to fold, unless the state is huge.
+CALM_EVENTS_BETWEEN = 70_000  # What a past moment may have to fold, unless the state is huge,
+MAX_EVENTS_BETWEEN = 150_000  # or the moment is in a burst of work.
 BYTES_PER_EVENT = 64  # Of pickling, which bounds what snapshots add to the cost of an event.
 REST = 300 * SECOND  # Of the log's time. A burst of work is not interrupted by the smaller intervals.
 
@@ -61,7 +62,8 @@ class Snapshot(Struct, frozen=True):
 class Pace:
     """Spaces the snapshots of one fold in proportion to their size."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_asked_of_the_past: bool = True) -> None:
+        self._calm_gap = CALM_EVENTS_BETWEEN if is_asked_of_the_past else MAX_EVENTS_BETWEEN
         self.size = 0  # Of the last one's pickle.
         self._position = 0
         self._rested_at: Instant | None = None
@@ -70,9 +72,8 @@ class Pace:
         if self._rested_at is None:
             self._rested_at = state.time + REST
         paid_for = self.size // BYTES_PER_EVENT
-        gap = max(MAX_EVENTS_BETWEEN, paid_for // 4)
-        if state.time >= self._rested_at:
-            gap = min(gap, max(MIN_EVENTS_BETWEEN, paid_for))
+        calm_gap = min(max(MIN_EVENTS_BETWEEN, paid_for), self._calm_gap)
+        gap = max(calm_gap if state.time >= self._rested_at else MAX_EVENTS_BETWEEN, paid_for // 4)
         return state.position >= self._position + gap
 
     def count_from(self, state: Fold) -> None:
