@@ -34,6 +34,7 @@ def ui(
 
 def _serve(record: Path, address: str) -> None:
     import asyncio
+    import gc
 
     from berth.cli.session import open_record
     from berth.engine.up import why_at
@@ -52,6 +53,7 @@ def _serve(record: Path, address: str) -> None:
             print(f"ready: the dashboard is at {access.link(url)}", flush=True)
             await asyncio.Future()
 
+    gc.set_threshold(500_000)  # Each move of the slider builds a large view, which has no cycles.
     listen = Listen.parse(address)
     with open_record(record) as store:
         asyncio.run(until_terminated(serve(Reads.of_record(store, why_at))))

@@ -140,9 +140,10 @@ def _summary(story: Story, state: WorkloadState, reason: str, explanation: Expla
 
 
 def _advice(state: WorkloadState, explanation: Explanation) -> str | None:
-    """None if a remedy is known, or if it only has to wait for others."""
-    if explanation.remedy or explanation.holders:
+    if explanation.remedy:
         return None
+    if explanation.holders:
+        return "raise its priority, since a long line of other work would take what is freed"
     return _ADVICE.get(explanation.obstacle.cause if explanation.obstacle else state)
 
 

@@ -3,6 +3,7 @@
 const CELL_SIZES = Array.from({ length: 63 }, (_, index) => 64 - index);
 const ROW_CELLS = 8;
 const RACK_NODES = 32;
+const TINY_CELL = 8;
 export const TITLE = 20;
 
 /** With the largest cells at which everything fits. If none does, the map is taller than `height`, and scrolls. */
@@ -12,6 +13,11 @@ export function layOut(blocks, width, height) {
   for (const cell of CELL_SIZES) {
     plan = arrange(shapes, measures(cell), width);
     if (plan.height <= height && plan.width <= width) break;
+  }
+  // One pixel more on a tiny cell is a large step, so the height that is left over goes to the rows.
+  for (let pitch = 2 * plan.cell; plan.cell < TINY_CELL && pitch > plan.cell; pitch--) {
+    const taller = arrange(shapes, { ...measures(plan.cell), pitch }, width);
+    if (taller.height <= height) return taller;
   }
   return plan;
 }
@@ -33,20 +39,21 @@ function columnsOf(rack) {
 function measures(cell) {
   return {
     cell,
+    pitch: cell, // The height of a row.
     seam: cell >= 20 ? 3 : cell >= 12 ? 2 : cell >= 4 ? 1 : 0,
-    gap: Math.min(14, Math.max(2, Math.round(cell * 0.7))),
-    rackTitle: cell >= 8 ? TITLE - 4 : 0,
+    gap: Math.min(14, Math.max(3, Math.round(cell * 0.7))),
+    rackTitle: cell >= 6 ? TITLE - 4 : 0,
     nodeLabel: cell >= 24 ? 60 : 0,
   };
 }
 
 function arrange(shapes, sizes, width) {
-  const { cell, gap, rackTitle, nodeLabel } = sizes;
+  const { cell, pitch, gap, rackTitle, nodeLabel } = sizes;
   const blocks = shapes.map(({ block, columns }) => {
     const boxes = columns.map((column) => ({
       ...column,
       width: nodeLabel + column.cells * cell,
-      height: (column.rack.name ? rackTitle : 0) + column.rows * cell,
+      height: (column.rack.name ? rackTitle : 0) + column.rows * pitch,
     }));
     const inside = flow(boxes, width - 2 * gap, gap);
     const top = block.name ? TITLE + gap / 2 : gap;

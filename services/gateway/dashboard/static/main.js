@@ -21,7 +21,15 @@ let hurry = () => {};
 
 function change(changes) {
   Object.assign(wanted, changes);
+  if (!playing) find("main").ariaBusy = find("#detail").ariaBusy = true;
   hurry();
+}
+
+/** Marks a part of the page as up to date once `work` is done, unless the reader has asked for more meanwhile. */
+async function settling(selector, work) {
+  const asked = `${query(wanted)}`;
+  await work();
+  if (playing || asked === `${query(wanted)}`) find(selector).ariaBusy = false;
 }
 
 function readAddress() {
@@ -93,5 +101,8 @@ addEventListener("hashchange", readAddress);
 document.addEventListener("visibilitychange", () => hurry());
 
 readAddress();
-const loops = [keepDoing(() => refresh().then(showTrouble, (error) => showTrouble(error.message))), keepDoing(explain)];
+const loops = [
+  keepDoing(() => settling("main", () => refresh().then(showTrouble, (error) => showTrouble(error.message)))),
+  keepDoing(() => settling("#detail", explain)),
+];
 hurry = () => loops.forEach((wake) => wake());

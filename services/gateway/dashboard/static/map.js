@@ -70,7 +70,7 @@ export class ClusterMap {
   }
 
   #drawBlock({ block, columns, top, width, height }, x, y) {
-    const { cell, gap, rackTitle, nodeLabel } = this.#plan;
+    const { cell, pitch, gap, rackTitle, nodeLabel } = this.#plan;
     this.#box(RAISED, 1, x, y, width, height, 7);
     this.#text(block.name, TEXT, x + gap, y + TITLE / 2 + gap / 3, width - 2 * gap);
     this.#targets.push({ block, x, y, width, height });
@@ -82,7 +82,7 @@ export class ClusterMap {
         row += rackTitle;
       }
       for (const node of column.nodes) {
-        const target = { block, rack, node, x: left, y: row, width: column.cells * cell, height: rowsOf(node) * cell };
+        const target = { block, rack, node, x: left, y: row, width: column.cells * cell, height: rowsOf(node) * pitch };
         this.#drawNode(target);
         this.#targets.push(target);
         row += target.height;
@@ -91,23 +91,23 @@ export class ClusterMap {
   }
 
   #drawNode({ node, x, y, width }) {
-    const { cell, seam, nodeLabel } = this.#plan;
-    const [side, radius] = [cell - seam, cell >= 10 ? cell / 8 : 0];
+    const { cell, pitch, seam, nodeLabel } = this.#plan;
+    const [side, tall, radius] = [cell - seam, pitch - seam, cell >= 10 ? cell / 8 : 0];
     const ground = node.trouble ? [BAD, 0.35] : [FREE, 1];
     if (nodeLabel) this.#text(node.name, QUIET, x - 8, y + side / 2, nodeLabel - 8, "right");
     if (!node.gpus.length) {
-      this.#box(...ground, x, y, width - seam, side, radius);
-      this.#box(QUIET, 0.6, x, y, (width - seam) * Math.min(1, node.cpu), side, radius);
+      this.#box(...ground, x, y, width - seam, tall, radius);
+      this.#box(QUIET, 0.6, x, y, (width - seam) * Math.min(1, node.cpu), tall, radius);
     }
     node.gpus.forEach(([parts], index) => {
       const [column, row] = cellAt(index);
       let left = x + column * cell;
-      this.#box(...ground, left, y + row * cell, side, side, radius);
+      this.#box(...ground, left, y + row * pitch, side, tall, radius);
       for (const part of parts) {
         const [, idle, share = 1] = part;
         const { colour, selected } = this.#owner(part);
         const breadth = share < 1 && seam > 1 ? Math.max(1, side * share - 1) : side * share;
-        this.#box(selected ? TEXT : colour, idle ? 0.4 : 1, left, y + row * cell, breadth, side, radius * share);
+        this.#box(selected ? TEXT : colour, idle ? 0.4 : 1, left, y + row * pitch, breadth, tall, radius * share);
         left += side * share;
       }
     });
@@ -131,8 +131,8 @@ export class ClusterMap {
   #under({ offsetX, offsetY }) {
     const within = ({ x, y, width, height }) => offsetX >= x && offsetX < x + width && offsetY >= y && offsetY < y + height;
     const target = this.#targets.findLast(within) ?? {};
-    const { cell } = this.#plan;
-    const [across, down] = [(offsetX - target.x) / cell, (offsetY - target.y) / cell];
+    const { cell, pitch } = this.#plan;
+    const [across, down] = [(offsetX - target.x) / cell, (offsetY - target.y) / pitch];
     const gpu = target.node?.gpus.find((_, index) => `${cellAt(index)}` === `${[across, down].map(Math.floor)}`);
     let rest = across % 1;
     return { ...target, gpu, part: gpu?.[0].find(([, , share = 1]) => (rest -= share) < 0) };
@@ -148,7 +148,7 @@ export class ClusterMap {
       tooltip,
       h("b", node.name),
       h("p.quiet", [block.name, rack.name, `${Math.round(100 * node.cpu)}% of CPU`, node.trouble].filter(Boolean).join(" · ")),
-      gpu && h("p.quiet", name ?? "This GPU", group && `, in group ${group}`, parts.length ? ":" : " is free"),
+      gpu && h("p.quiet", name || "This GPU", group && `, in group ${group}`, parts.length ? ":" : " is free"),
       parts?.map((each) => this.#holder(each)),
     );
     const left = Math.min(event.clientX + 16, innerWidth - tooltip.offsetWidth - 8);

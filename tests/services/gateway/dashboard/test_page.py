@@ -71,6 +71,8 @@ def test_the_slider_takes_every_panel_back_to_when_the_jobset_waited(page, examp
     expect(page.locator("#events")).not_to_contain_text("gang.placed")
     expect(row(page, "chatbot")).to_have_count(0)
 
+    expect(page.locator("[aria-busy=true]")).to_have_count(0)
+
     page.reload()
     expect(page.locator(".answer")).to_contain_text("cannot start yet")
 
@@ -108,7 +110,7 @@ def test_a_gpu_on_the_map_names_its_holder_and_selects_it(page, tmp_path):
         expect(page.locator("#figures")).to_contain_text("100%")
         page.locator("canvas").click()  # The only node is in the middle.
 
-        expect(page.get_by_role("tooltip")).to_contain_text("Job/default/train")
+        expect(page.get_by_role("tooltip")).to_contain_text("This GPU:Job/default/train")
         expect(page.locator("#detail h3")).to_have_text("train")
 
 
