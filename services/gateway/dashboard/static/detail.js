@@ -10,12 +10,17 @@ export function showDetail(detail, causes, log, seconds) {
   latest = [detail, causes, log, seconds];
   find("#deselect").hidden = !detail;
   const until = detail.row?.finishedAt ?? seconds;
-  const why = answered.key === detail.key ? answered.why : { summary: "…" };
+  const why = answered.key === detail.key && !isOutdated(detail) ? answered.why : { summary: "…" };
   show(find("#detail .body"), detail ? [detail, why, Math.round(until)] : causes, () => {
     if (!detail) return causes.length ? overview(causes) : h("p.empty", "Nothing waits. Choose a workload for its story.");
     if (!detail.row) return h("p.empty", `There is no ${detail.key} at this moment.`);
     return [heading(detail.row), answer(why), timeline(detail, log, until), story(why.story ?? [], log)];
   });
+}
+
+/** Whether the workload has changed its state since it was last explained. */
+export function isOutdated({ key, row }) {
+  return Boolean(row && answered.key === key && answered.why.state && answered.why.state !== row.state);
 }
 
 export function showWhy(key, why) {

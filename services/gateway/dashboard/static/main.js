@@ -1,7 +1,7 @@
 // What the page looks at, and the loops that keep every panel at that moment of the log.
 
 import { ask, current, keepDoing, query } from "./ask.js";
-import { showDetail, showWhy } from "./detail.js";
+import { isOutdated, showDetail, showWhy } from "./detail.js";
 import { fill, find, h } from "./dom.js";
 import { moment, number } from "./format.js";
 import { ClusterMap } from "./map.js";
@@ -53,6 +53,7 @@ async function refresh() {
   showFigures(cluster);
   showWorkloads(workloads, seconds, workload, change);
   showDetail(detail, cluster.causes, log, seconds);
+  if (isOutdated(detail)) hurryWhy();
   showEvents(events, log, workload);
   showTime(seconds, cluster.seq);
   if (playing) setTimeout(() => playing && seek(seconds + log.seconds / PLAY_STEPS), PLAY_MS);
@@ -101,8 +102,6 @@ addEventListener("hashchange", readAddress);
 document.addEventListener("visibilitychange", () => hurry());
 
 readAddress();
-const loops = [
-  keepDoing(() => settling("main", () => refresh().then(showTrouble, (error) => showTrouble(error.message)))),
-  keepDoing(() => settling("#detail", explain)),
-];
-hurry = () => loops.forEach((wake) => wake());
+const hurryPanels = keepDoing(() => settling("main", () => refresh().then(showTrouble, (error) => showTrouble(error.message))));
+const hurryWhy = keepDoing(() => settling("#detail", explain));
+hurry = () => [hurryPanels, hurryWhy].forEach((wake) => wake());

@@ -132,5 +132,13 @@ def test_a_running_berth_updates_the_page_and_its_users_text_stays_text(page, tm
             expect(page.locator(".answer")).to_contain_text("<img src=x")
             assert page.locator("main img").count() == 0
 
+            berth("apply", "-f", write(tmp_path / "next.json", job("next", gpus=1, run_for="forever")), "--data", data)
+            row(page, "next").click()
+            expect(page.locator(".answer")).to_contain_text("cannot start yet")
+            berth("delete", "job/train", "--data", data)
+            expect(page.locator("#detail .state")).to_have_text("Running")
+            assert "cannot start yet" not in page.locator(".answer").inner_text()
+            expect(page.locator(".answer")).to_contain_text("It has run")
+
             server.terminate()
             expect(page.get_by_role("alert")).to_contain_text("Berth does not answer")
