@@ -70,4 +70,4 @@ def must_answer(service: Service, batch: Batch) -> bool:
 
 
 def _arrives_bound(event: Event) -> bool:
-    return type(event) is GangRequested and bool(event.pod_sets[0].nodes)
+    return type(event) is GangRequested and event.arrives_bound

@@ -41,11 +41,11 @@ class Machine(Fold):
     def __init__(self) -> None:
         super().__init__()
         self._last_input = 0
-        self._answered = 0
+        self.last_decided_at = 0  # It has answered all input up to this position.
 
     def fold(self, batch: Batch) -> None:
         if batch.service is self.service:
-            self._answered = batch.decided_at
+            self.last_decided_at = batch.decided_at
             self.settle(batch.decided_at)
         if must_answer(self.service, batch):
             self._last_input = batch.last_seq
@@ -53,7 +53,7 @@ class Machine(Fold):
 
     def step(self, now: Instant) -> list[Event]:
         """The next batch's events, if there are any."""
-        return self.decide(now) or ([InputAcknowledged()] if self._last_input > self._answered else [])
+        return self.decide(now) or ([InputAcknowledged()] if self._last_input > self.last_decided_at else [])
 
     @abstractmethod
     def decide(self, now: Instant) -> list[Event]:

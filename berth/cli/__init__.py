@@ -41,10 +41,10 @@ COMMANDS = {
     ],
     "Operate": [
         ("backup", "backup", "Copy the log to a file."),
-        ("restore", "backup", "Fill an empty database from a backup."),
+        ("restore", "backup", "Fill a database from a backup."),
         ("archive", "backup", "Move old history to a file."),
         ("dump", "dump", "Write all that a simulation needs from a cluster."),
-        ("credentials", "credentials", "Print a bus client's credentials."),
+        ("credentials", "credentials", "Print a client's address and token, as variables."),
     ],
 }
 

@@ -81,9 +81,10 @@ def _logged_under(reader: "Reader", key: str, head: int) -> str:
 
 def _past(reader: "Reader", query: "EventsQuery", head: int, tail: int | None) -> Iterator[bytes]:
     from berth.services.gateway.feed import spelt_events
+    from berth.shared.client.api import EventsQuery
 
-    if tail is not None and query == type(query)():
-        query = type(query)(after=max(0, head - tail))
+    if tail is not None and query == EventsQuery():  # With no filter, only the end of the log is read.
+        query = EventsQuery(after=max(0, head - tail))
     events = (spelt for _, spelt in spelt_events(reader, query, head))
     return events if tail is None else iter(deque(events, min(tail, head)))
 

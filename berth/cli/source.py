@@ -68,7 +68,7 @@ class Source(Running):
 
     @contextmanager
     def log(self) -> Iterator["Reader"]:
-        """The seam through which a question works on a running Berth and on a record alike."""
+        """Of a running Berth or of a record, so that a question need not know which."""
         from berth.shared.log.snapshots import collector_paused
 
         with collector_paused(), self.session() as session:

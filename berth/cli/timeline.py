@@ -14,8 +14,9 @@ from berth.shared.events.allocation import GangBlocked, GangEvicted, GangPlaced,
 from berth.shared.events.base import GangId, workload_of
 from berth.shared.events.edge import PodsEnded, PodsReady, PodsStarted
 from berth.shared.events.inventory import NodeCached, NodeRemoved
-from berth.shared.events.orchestration import WorkloadChanged
+from berth.shared.events.orchestration import MAIN, WorkloadChanged
 from berth.shared.kube.meta import key_of
+from berth.shared.kube.well_known import HOSTNAME_LABEL
 from berth.shared.wording import counted, listed, pairs, titled
 
 _WIDEST_SUBJECT = 40
@@ -87,7 +88,7 @@ class _Narrator(View):
         gang = self.gangs.get(gang_id)
         if gang is None:
             return
-        arrived_bound = any(each.nodes for each in gang.request.pod_sets)
+        arrived_bound = gang.request.arrives_bound
         match event:
             case GangBlocked(obstacle=obstacle):
                 yield f"{'Rejected' if obstacle.cause == 'rejected' else 'waits'}: {obstacle.message}"
@@ -129,7 +130,7 @@ class _Narrator(View):
         shared = []
         for level in levels:
             values = {self.nodes[name].labels.get(level) for name in nodes if name in self.nodes}
-            if len(values) != 1 or level == "kubernetes.io/hostname":
+            if len(values) != 1 or level == HOSTNAME_LABEL:
                 break
             shared.append(f"{level.rpartition('/')[2]} {values.pop()}")
         return ", ".join(shared)
@@ -155,7 +156,7 @@ def _node_news(before: NodeCached | None, node: NodeCached) -> str:
 
 
 def _pods(pod_set: str, count: int) -> str:
-    return counted(count, "pod") if pod_set == "main" else f"{pod_set}: {counted(count, 'pod')}"
+    return counted(count, "pod") if pod_set == MAIN else f"{pod_set}: {counted(count, 'pod')}"
 
 
 def _because(what: str, reason: str) -> str:

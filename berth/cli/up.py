@@ -28,9 +28,7 @@ class Flags:
     ] = None
     listen: Annotated[str | None, Parameter(help="HOST:PORT. By default a free port on 127.0.0.1.")] = None
     nats: Annotated[str | None, Parameter(env_var="BERTH_NATS", help="NATS URLs, with commas between.")] = None
-    database: Annotated[str | None, Parameter(env_var="BERTH_DATABASE", help="A postgresql:// or sqlite:/// URL.")] = (
-        None
-    )
+    database: Annotated[str | None, Parameter(env_var="BERTH_DATABASE", help="A PostgreSQL or SQLite URL.")] = None
     kubeconfig: Annotated[Path | None, Parameter(help="Schedule this cluster, and not a simulated one.")] = None
     in_cluster: Annotated[bool, Parameter(help="Schedule the cluster that this pod runs in.")] = False
     shadow: Annotated[bool, Parameter(help="Only watch the cluster, and log what Berth would decide.")] = False

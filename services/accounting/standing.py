@@ -5,6 +5,7 @@ from typing import NamedTuple
 from berth.services.accounting.catalog import Catalog
 from berth.shared.kube.kueue import ClusterQueue, LocalQueue, WorkloadPriorityClass
 from berth.shared.kube.policies import Namespace, PriorityClass
+from berth.shared.kube.well_known import NAMESPACE_LABEL
 
 _BUILT_IN = {
     "system-cluster-critical": PriorityClass(value=2_000_000_000),
@@ -73,6 +74,6 @@ def _queue(terms: Terms, catalog: Catalog) -> tuple[str, str, bool]:
     if queue.spec.namespace_selector is None:
         return name, f"ClusterQueue {name} has no namespaceSelector, so it admits nothing ({{}} admits all)", False
     labels = catalog.all(Namespace).get(terms.namespace, Namespace()).metadata.labels
-    if not queue.spec.namespace_selector.matches(labels | {"kubernetes.io/metadata.name": terms.namespace}):
+    if not queue.spec.namespace_selector.matches(labels | {NAMESPACE_LABEL: terms.namespace}):
         return name, f"the namespaceSelector of ClusterQueue {name} does not match {terms.namespace}", False
     return name, "", False

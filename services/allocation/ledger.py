@@ -31,7 +31,7 @@ class Ledger:
         if through:
             self.arriving = dict.fromkeys(islice(self.arriving, len(through), None))
         for gang in through:
-            if gang.pinned:
+            if gang.request.arrives_bound:
                 self.bound[gang] = None
             else:
                 self.parking.wake(self.backlog.add(gang))

@@ -151,7 +151,7 @@ class Allocation(Machine):
                     self._learn(gang)
                 booking = ledger.book(gang, event, self.position)
                 ledger.cluster.devices.apply(event)
-                if gang.pinned:
+                if gang.request.arrives_bound:
                     self._suspect(ledger.cluster.overbooked(booking))
             case GangVacated():
                 ledger.forget(gang)

@@ -29,12 +29,13 @@ def place_bound(cluster: Cluster, gang: Gang) -> GangPlaced:
     for pod_set, shape in zip(gang.request.pod_sets, gang.shapes, strict=True):
         requests, claims = shape.price.requests, pod_set.claims
         nodes, counts = zip(*((node, len(list(run))) for node, run in groupby(pod_set.nodes)), strict=True)
-        devices = tuple(cluster.devices.of_bound_pod(shape.namespace, claims, node) for node in pod_set.nodes if claims)
+        devices = cluster.devices.of_bound_pod(shape.namespace, claims) if claims else ()
         demand = cluster.devices.demand(shape.namespace, claims, requests, pod_set.pods) if queue else None
         charges = (
             charges_on(cluster, shape, demand if isinstance(demand, Demand) else None, queue, nodes[0]) if queue else ()
         )
-        placements.append(SetPlacement(pod_set.name, nodes, counts, requests, charges, devices if any(devices) else ()))
+        by_rank = (devices,) * len(pod_set.nodes) if devices else ()
+        placements.append(SetPlacement(pod_set.name, nodes, counts, requests, charges, by_rank))
     return GangPlaced(gang.id, tuple(placements), queue.queue if queue else "")
 
 

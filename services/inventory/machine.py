@@ -24,8 +24,11 @@ from berth.shared.quantity import amounts
 
 
 class Inventory(Machine):
-    """A key is kept if something needs it, whatever the settings; or if no setting drops it; or if only the
-    default list does and a workload has referred to it."""
+    """Caches each node with the labels that matter.
+
+    A label that a topology, a flavor or the like *needs* is kept whatever the settings say. One that a workload *wants*
+    is kept unless the operator's own settings drop it. Any other is left to the filter.
+    """
 
     service = Service.INVENTORY
     hears = INPUTS[service] | {ShapeForgotten, GangRequested, GangVacated, LabelsFiltered, TopologiesCached}
@@ -46,7 +49,7 @@ class Inventory(Machine):
 
     def apply(self, event: Event) -> None:
         match event:
-            case GangRequested() if self._repelling and event.pod_sets[0].nodes:
+            case GangRequested() if self._repelling and event.arrives_bound:
                 self._need(event.gang, {key for each in event.pod_sets for key in self._repelling.get(each.shape, ())})
             case GangVacated() if self._needed.counts:
                 self._need(event.gang, set())

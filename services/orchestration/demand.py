@@ -10,7 +10,6 @@ from berth.services.orchestration.gangs import Gang
 from berth.services.orchestration.pod_sets import pod_set_name
 from berth.services.orchestration.progress import Progress, ended_before
 from berth.services.orchestration.shapes import (
-    EXCLUSIVE_TOPOLOGY,
     confined_to_its_node,
     gate_on,
     in_group,
@@ -24,9 +23,9 @@ from berth.shared.events.base import ShapeId
 from berth.shared.events.orchestration import PodSet, TopologyRequest
 from berth.shared.kube.meta import Labels
 from berth.shared.kube.pods import PodSpec
+from berth.shared.kube.well_known import ADMIT, EXCLUSIVE_TOPOLOGY
 from berth.shared.kube.workloads import Job, JobSet
 
-ADMIT = "berth/admit"
 PER_STAGE = "per-stage"
 
 Lack = dict[str, list[int]]

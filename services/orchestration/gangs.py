@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from berth.shared.clock import SECOND, Instant, parse_time
-from berth.shared.edge.jobs import PRIORITY_CLASS_LABEL, QUEUE_LABEL
 from berth.shared.events.base import GangId
 from berth.shared.events.edge import PodsEnded, PodsStarted
 from berth.shared.events.orchestration import GangRequested, PodSet
 from berth.shared.kube.meta import Key, Metadata
+from berth.shared.kube.well_known import PRIORITY_CLASS_LABEL, QUEUE_LABEL
 from berth.shared.kube.workloads import ADMITTED
 
 if TYPE_CHECKING:
@@ -20,10 +20,13 @@ FIRST_BACK_OFF = SECOND
 LONGEST_BACK_OFF = 300 * SECOND
 
 Order = tuple[int, int, int]
+"""As in `GangRequested.order`."""
+
+_CREATED_LAST = 2**62
 
 
 class Terms(NamedTuple):
-    """On which a workload asks."""
+    """The queue and the priority that a workload asks with, and whether Kueue has admitted it."""
 
     local_queue: str
     priority_class: str
@@ -38,9 +41,10 @@ def terms_of(metadata: Metadata) -> Terms:
 def order_of(metadata: Metadata, arrival: Instant, turn: int) -> Order:
     """An object without a creation time is created as it arrives, which is after all that have one."""
     try:
-        return arrival, parse_time(metadata.creation_timestamp) if metadata.creation_timestamp else 2**62, turn
+        created = parse_time(metadata.creation_timestamp) if metadata.creation_timestamp else _CREATED_LAST
     except ValueError:
-        return arrival, 2**62, turn
+        created = _CREATED_LAST
+    return arrival, created, turn
 
 
 class Gang:
@@ -49,7 +53,7 @@ class Gang:
     def __init__(self, request: GangRequested, owner: "Applicant | None") -> None:
         self.id, self.request = request.gang, request
         self.owner = owner  # None once the workload is deleted.
-        self.bound = bool(request.pod_sets[0].nodes)
+        self.bound = request.arrives_bound
         self.placed = False
         self.running = 0  # Pods.
         self.trouble = ""  # Why it was evicted or abandoned.

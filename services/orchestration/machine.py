@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from operator import attrgetter
-from typing import Any
+from typing import Any, ClassVar
 
 from berth.services.orchestration.batch import BatchWorkload
 from berth.services.orchestration.draft import Draft
@@ -40,7 +40,7 @@ class Orchestration(Roster[_Entry]):
         self._farewells: dict[Key, tuple[int, WorkloadChanged]] = {}
 
     def apply(self, event: Event) -> None:
-        _HANDLERS[type(event)](self, event)
+        self._handlers[type(event)](self, event)
 
     def settle(self, decided_at: int) -> None:
         self._agenda.settle(decided_at)
@@ -249,28 +249,27 @@ class Orchestration(Roster[_Entry]):
         if (gang := self._gangs.get(event.gang)) and gang.owner and gang.owner.pods_changed(gang, event):
             self._touch(gang.owner)
 
-
-_HANDLERS: dict[type, Callable[[Orchestration, Any], None]] = {
-    facts.EdgeSynced: Orchestration._edge_synced,
-    facts.ObjectApplied: Orchestration._object_applied,
-    facts.ObjectDeleted: Orchestration.object_deleted,
-    orchestration.ShapeDefined: Orchestration._shape_defined,
-    orchestration.ShapeForgotten: Orchestration._shape_forgotten,
-    orchestration.GangRequested: Orchestration._gang_requested,
-    orchestration.GangWithdrawn: Orchestration._gang_withdrawn,
-    orchestration.StageStarted: Orchestration._stage_started,
-    orchestration.StageStopped: Orchestration._stage_stopped,
-    orchestration.JobSetRestarted: Orchestration._restarted,
-    orchestration.JobRestarted: Orchestration._restarted,
-    orchestration.WorkloadChanged: Orchestration._workload_changed,
-    allocation.GangPlaced: Orchestration._gang_placed,
-    allocation.GangEvicted: Orchestration._gang_troubled,
-    edge.GangAbandoned: Orchestration._gang_troubled,
-    edge.GangVacated: Orchestration._gang_vacated,
-    edge.SlotsVacated: Orchestration._slots_vacated,
-    edge.PodsStarted: Orchestration._pods_changed,
-    edge.PodsEnded: Orchestration._pods_changed,
-    edge.JobProgressed: Orchestration._job_progressed,
-    edge.TemplateObserved: Orchestration._template_observed,
-}
-Orchestration.hears = INPUTS[Service.ORCHESTRATION].union(_HANDLERS)
+    _handlers: ClassVar[dict[type, Callable[["Orchestration", Any], None]]] = {
+        facts.EdgeSynced: _edge_synced,
+        facts.ObjectApplied: _object_applied,
+        facts.ObjectDeleted: Roster.object_deleted,
+        orchestration.ShapeDefined: _shape_defined,
+        orchestration.ShapeForgotten: _shape_forgotten,
+        orchestration.GangRequested: _gang_requested,
+        orchestration.GangWithdrawn: _gang_withdrawn,
+        orchestration.StageStarted: _stage_started,
+        orchestration.StageStopped: _stage_stopped,
+        orchestration.JobSetRestarted: _restarted,
+        orchestration.JobRestarted: _restarted,
+        orchestration.WorkloadChanged: _workload_changed,
+        allocation.GangPlaced: _gang_placed,
+        allocation.GangEvicted: _gang_troubled,
+        edge.GangAbandoned: _gang_troubled,
+        edge.GangVacated: _gang_vacated,
+        edge.SlotsVacated: _slots_vacated,
+        edge.PodsStarted: _pods_changed,
+        edge.PodsEnded: _pods_changed,
+        edge.JobProgressed: _job_progressed,
+        edge.TemplateObserved: _template_observed,
+    }
+    hears = INPUTS[service].union(_handlers)

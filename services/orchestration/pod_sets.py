@@ -13,10 +13,11 @@ from berth.services.orchestration.shapes import (
     topology_of,
     volumes_of,
 )
-from berth.shared.edge.jobs import COMPLETION_INDEX, JobId
+from berth.shared.edge.jobs import JobId
 from berth.shared.events.base import ShapeId
 from berth.shared.events.orchestration import MAIN, PodSet, TopologyRequest
 from berth.shared.kube.pods import Pod, PodClaim
+from berth.shared.kube.well_known import COMPLETION_INDEX
 
 _THE_POD_ITSELF: JobId = MAIN, 0
 

@@ -8,17 +8,17 @@ from berth.services.orchestration.draft import Draft
 from berth.services.orchestration.gangs import Applicant, Gang, Order, terms_of
 from berth.services.orchestration.pod_sets import bare_pod_sets
 from berth.services.orchestration.shapes import gate_on
-from berth.shared.edge.jobs import POD_DEADLINE, POD_GROUP_LABEL, SCHEDULER_NAME, controller_of, has_ended, number_in
+from berth.shared.edge.jobs import POD_DEADLINE, SCHEDULER_NAME, controller_of, has_ended, number_in
 from berth.shared.edge.roster import Entry
 from berth.shared.events.base import GangId
 from berth.shared.events.edge import PodsEnded, PodsStarted
 from berth.shared.events.orchestration import POD_GROUP, WorkloadChanged, WorkloadState
 from berth.shared.kube.meta import Key, key_of
 from berth.shared.kube.pods import Pod
+from berth.shared.kube.well_known import KUEUE, POD_GROUP_LABEL, POD_GROUP_SIZE
 
-TOTAL_COUNT = "kueue.x-k8s.io/pod-group-total-count"
-_INDEX_LABEL_NAME = "kueue.x-k8s.io/pod-group-pod-index-label"
-_INDEX_LABEL = "kueue.x-k8s.io/pod-group-pod-index"
+_INDEX_LABEL_NAME = KUEUE + "pod-group-pod-index-label"
+_INDEX_LABEL = KUEUE + "pod-group-pod-index"
 
 
 def applicant_of(key: Key, pod: Pod) -> Key:
@@ -81,7 +81,7 @@ class Member(Entry):
     @property
     def roll(self) -> _Roll:
         metadata = self.pod.metadata
-        return _Roll(number_in(metadata.annotations, TOTAL_COUNT), terms_of(metadata).local_queue)
+        return _Roll(number_in(metadata.annotations, POD_GROUP_SIZE), terms_of(metadata).local_queue)
 
     @property
     def rank(self) -> tuple[int, Order]:
@@ -235,7 +235,7 @@ class Pods(Applicant):
             return unbound, ""
         roll, *others = {each.roll for each in unbound}
         if others:
-            differing = "queue" if any(each.queue != roll.queue for each in others) else TOTAL_COUNT
+            differing = "queue" if any(each.queue != roll.queue for each in others) else POD_GROUP_SIZE
             return [], f"the pods of its group differ in their {differing}"
         total, candidates = roll.total or len(self.members), set(unbound)
         settled = sum(self._is_settled(each) for each in self.members.values() if each not in candidates)

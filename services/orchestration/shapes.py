@@ -11,15 +11,19 @@ from berth.shared.events.orchestration import GangRequested, Shape, TopologyRequ
 from berth.shared.kube.meta import LabelSelector, Requirement
 from berth.shared.kube.nodes import NodeSelector, NodeSelectorTerm
 from berth.shared.kube.pods import Pod, PodAffinityTerm, PodClaim, PodSpec, SpreadConstraint
+from berth.shared.kube.well_known import (
+    KUEUE,
+    POD_SET_GROUP,
+    PREFERRED_TOPOLOGY,
+    REQUIRED_TOPOLOGY,
+    SLICE_LEVEL,
+    SLICE_SIZE,
+    UNCONSTRAINED_TOPOLOGY,
+)
 
 KEPT_IDLE_SHAPES = 1000
 """The next workload is often like the last, so a shape outlives its gangs."""
 
-EXCLUSIVE_TOPOLOGY = "alpha.jobset.sigs.k8s.io/exclusive-topology"
-_PODSET = "kueue.x-k8s.io/podset-"
-_REQUIRED, _PREFERRED = _PODSET + "required-topology", _PODSET + "preferred-topology"
-_UNCONSTRAINED, _GROUP = _PODSET + "unconstrained-topology", _PODSET + "group-name"
-_SLICE_LEVEL, _SLICE_SIZE = _PODSET + "slice-required-topology", _PODSET + "slice-size"
 _TRUE = ("1", "t", "T", "true", "True", "TRUE")  # As Go's ParseBool reads it.
 
 
@@ -69,12 +73,12 @@ def topology_of(annotations: Mapping[str, str], exclusive: str = "") -> Topology
     """From a pod's annotations."""
     if not annotations and not exclusive:
         return None
-    required, preferred = annotations.get(_REQUIRED, ""), annotations.get(_PREFERRED, "")
-    slice_level = annotations.get(_SLICE_LEVEL, "")
-    if not (required or preferred or slice_level or exclusive or annotations.get(_UNCONSTRAINED) in _TRUE):
+    required, preferred = annotations.get(REQUIRED_TOPOLOGY, ""), annotations.get(PREFERRED_TOPOLOGY, "")
+    slice_level = annotations.get(SLICE_LEVEL, "")
+    if not (required or preferred or slice_level or exclusive or annotations.get(UNCONSTRAINED_TOPOLOGY) in _TRUE):
         return None
-    size = (number_in(annotations, _SLICE_SIZE) or 1) if slice_level else 1
-    return TopologyRequest(required, preferred, slice_level, size, annotations.get(_GROUP, ""), exclusive)
+    size = (number_in(annotations, SLICE_SIZE) or 1) if slice_level else 1
+    return TopologyRequest(required, preferred, slice_level, size, annotations.get(POD_SET_GROUP, ""), exclusive)
 
 
 def in_group(topology: TopologyRequest | None, group: str) -> TopologyRequest | None:
@@ -122,5 +126,5 @@ def gate_on(spec: PodSpec, real: bool) -> str:
     """Why such a pod is held, if it is. Where there is no cluster, Berth does the work that Kueue's gates wait for."""
     if not spec.scheduling_gates:
         return ""
-    names = [gate.name for gate in spec.scheduling_gates if real or not gate.name.startswith("kueue.x-k8s.io/")]
+    names = [gate.name for gate in spec.scheduling_gates if real or not gate.name.startswith(KUEUE)]
     return f"it is held by the scheduling gate {', '.join(names)}" if names else ""

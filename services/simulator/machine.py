@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import attrgetter
-from typing import Any
+from typing import Any, ClassVar
 
 from msgspec.structs import replace
 
@@ -61,7 +61,7 @@ class Simulator(Roster[_Entry]):
             self._set_alarms()
 
     def apply(self, event: Event) -> None:
-        _HANDLERS[type(event)](self, event)
+        self._handlers[type(event)](self, event)
 
     def settle(self, decided_at: int) -> None:
         self._agenda.settle(decided_at)
@@ -383,36 +383,35 @@ class Simulator(Roster[_Entry]):
                 self._controllers.pod_lost(wave.share.workload)
             self._touch(wave.run)
 
+    _handlers: ClassVar[dict[type, Callable[["Simulator", Any], None]]] = {
+        facts.ConfigChanged: _config_changed,
+        facts.EdgeSynced: _edge_changed,
+        facts.EdgeLost: _edge_changed,
+        facts.ArrivalScheduled: _scheduled,
+        facts.DeletionScheduled: _scheduled,
+        facts.ObjectApplied: _object_applied,
+        facts.ObjectDeleted: _object_deleted,
+        orchestration.GangRequested: _slots_noted,
+        orchestration.GangWithdrawn: _slots_noted,
+        orchestration.StageStarted: _stage_started,
+        orchestration.StageStopped: _stage_stopped,
+        orchestration.JobSetRestarted: _jobset_restarted,
+        orchestration.JobRestarted: _job_restarted,
+        orchestration.WorkloadChanged: _workload_changed,
+        allocation.GangPlaced: _gang_placed,
+        allocation.SlotsMoved: _slots_moved,
+        allocation.NodeOverbooked: _slots_changed,
+        edge.PodsStarted: _pods_started,
+        edge.PodsReady: _pods_changed,
+        edge.PodsRestarted: _pods_changed,
+        edge.PodsEnded: _pods_changed,
+        edge.JobProgressed: _job_progressed,
+        edge.SlotsLost: _slots_given_up,
+        edge.SlotsVacated: _slots_given_up,
+        edge.GangVacated: _gang_vacated,
+    }
+    hears = frozenset(KINDS.values()).union(_handlers)
+
 
 def _runs_of(entry: _Entry) -> Iterable[Run]:
     return entry.jobs.values() if isinstance(entry, BatchRun) else (entry,)
-
-
-_HANDLERS: dict[type, Callable[[Simulator, Any], None]] = {
-    facts.ConfigChanged: Simulator._config_changed,
-    facts.EdgeSynced: Simulator._edge_changed,
-    facts.EdgeLost: Simulator._edge_changed,
-    facts.ArrivalScheduled: Simulator._scheduled,
-    facts.DeletionScheduled: Simulator._scheduled,
-    facts.ObjectApplied: Simulator._object_applied,
-    facts.ObjectDeleted: Simulator._object_deleted,
-    orchestration.GangRequested: Simulator._slots_noted,
-    orchestration.GangWithdrawn: Simulator._slots_noted,
-    orchestration.StageStarted: Simulator._stage_started,
-    orchestration.StageStopped: Simulator._stage_stopped,
-    orchestration.JobSetRestarted: Simulator._jobset_restarted,
-    orchestration.JobRestarted: Simulator._job_restarted,
-    orchestration.WorkloadChanged: Simulator._workload_changed,
-    allocation.GangPlaced: Simulator._gang_placed,
-    allocation.SlotsMoved: Simulator._slots_moved,
-    allocation.NodeOverbooked: Simulator._slots_changed,
-    edge.PodsStarted: Simulator._pods_started,
-    edge.PodsReady: Simulator._pods_changed,
-    edge.PodsRestarted: Simulator._pods_changed,
-    edge.PodsEnded: Simulator._pods_changed,
-    edge.JobProgressed: Simulator._job_progressed,
-    edge.SlotsLost: Simulator._slots_given_up,
-    edge.SlotsVacated: Simulator._slots_given_up,
-    edge.GangVacated: Simulator._gang_vacated,
-}
-Simulator.hears = frozenset(KINDS.values()).union(_HANDLERS)

@@ -5,10 +5,11 @@ from itertools import count, islice
 
 from msgspec.structs import replace
 
-from berth.shared.edge.jobs import QUEUE_LABEL, has_ended
+from berth.shared.edge.jobs import has_ended
 from berth.shared.kube.meta import Key, Metadata, OwnerReference, key_of
 from berth.shared.kube.nodes import Node, Toleration, untolerated
 from berth.shared.kube.pods import Pod, PodSpec
+from berth.shared.kube.well_known import QUEUE_LABEL
 from berth.shared.kube.workloads import DaemonSet, PodController
 
 _DAEMONS_TOLERATE = tuple(

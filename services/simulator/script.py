@@ -8,10 +8,7 @@ from berth.shared.edge.jobs import number_in
 from berth.shared.edge.timers import Timers
 from berth.shared.events.facts import ArrivalScheduled, DeletionScheduled, ObjectApplied, ObjectDeleted
 from berth.shared.kube.meta import Key
-
-READY_AFTER = "berth.sim/ready-after"
-RUN_FOR = "berth.sim/run-for"
-FAIL_FIRST = "berth.sim/fail-first"
+from berth.shared.kube.well_known import FAIL_FIRST, READY_AFTER, RUN_FOR
 
 EXIT_CODE = 1
 """Of a pod that is scripted to fail."""

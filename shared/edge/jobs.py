@@ -9,15 +9,14 @@ from berth.shared.events.edge import JobProgressed
 from berth.shared.events.orchestration import MAIN
 from berth.shared.kube.meta import Key, Labels, Metadata, Object, key_of, split_key
 from berth.shared.kube.pods import Pod
+from berth.shared.kube.well_known import COMPLETION_INDEX as COMPLETION_INDEX
+from berth.shared.kube.well_known import POD_GROUP_LABEL as POD_GROUP_LABEL
+from berth.shared.kube.well_known import QUEUE_LABEL as QUEUE_LABEL
 from berth.shared.kube.workloads import Dependency, Job, JobSet, JobSetSpec, JobSpec, ReplicatedJob
 
 SCHEDULER_NAME = "berth"
 CONTROLLER_NAME = "berth/controller"
 
-QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
-PRIORITY_CLASS_LABEL = "kueue.x-k8s.io/priority-class"
-POD_GROUP_LABEL = "kueue.x-k8s.io/pod-group-name"
-COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
 
 _JOBSET = "jobset.sigs.k8s.io/"
 JOBSET_LABEL = _JOBSET + "jobset-name"

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import repeat
 from typing import NamedTuple
 
-from berth.shared.edge.jobs import JobId as JobId
+from berth.shared.edge.jobs import JobId
 from berth.shared.events import Event
 from berth.shared.events.allocation import GangPlaced, NodeOverbooked, SetPlacement, SlotsMoved
 from berth.shared.events.base import GangId

@@ -91,6 +91,11 @@ class GangRequested(BaseEvent, frozen=True, tag="gang.requested"):
     joins: GangId = ""  # A gang that this one adds slots to, and whose required domains it must share.
 
     @property
+    def arrives_bound(self) -> bool:
+        """Whether its pods are on their nodes already."""
+        return bool(self.pod_sets[0].nodes)
+
+    @property
     def of_pods(self) -> bool:
         """Whether its pods are workloads themselves: a bare Pod, or a pod group."""
         return self.gang.startswith(("Pod/", POD_GROUP))

@@ -4,9 +4,6 @@ from berth.shared.kube.meta import Labels, LabelSelector, NamespacedObject, Obje
 from berth.shared.kube.nodes import Taint, Toleration
 from berth.shared.quantity import Quantity
 
-QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
-PRIORITY_CLASS_LABEL = "kueue.x-k8s.io/priority-class"
-
 
 class Level(Part, frozen=True):
     node_label: str = ""

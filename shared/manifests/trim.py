@@ -21,20 +21,27 @@ from berth.shared.kube.pods import (
     VolumeClaimTemplate,
     VolumeMount,
 )
+from berth.shared.kube.well_known import (
+    COMPLETION_INDEX,
+    IS_DEFAULT_CLASS,
+    KUEUE,
+    POD_CLAIM_NAME,
+    SCRIPT,
+    SELECTED_NODE,
+)
 from berth.shared.kube.workloads import JobSetSpec, JobSpec, JobTemplate, ReplicasSpec, StatefulSetSpec
 
-_SCRIPT = "berth.sim/"
 _READ_ANNOTATIONS = (
-    _SCRIPT,
+    SCRIPT,
     "berth/",
-    "kueue.x-k8s.io/",
+    KUEUE,
     "jobset.sigs.k8s.io/",
     "alpha.jobset.sigs.k8s.io/",
-    "batch.kubernetes.io/job-completion-index",
+    COMPLETION_INDEX,
     "kubernetes.io/config.mirror",
-    "resource.kubernetes.io/pod-claim-name",
-    "storageclass.kubernetes.io/is-default-class",
-    "volume.kubernetes.io/selected-node",
+    POD_CLAIM_NAME,
+    IS_DEFAULT_CLASS,
+    SELECTED_NODE,
 )
 _NO_VALUE = Attribute()  # What is left of a type of attribute that Berth lacks.
 _POD_CONDITIONS = ("Ready", "DisruptionTarget")
@@ -76,7 +83,7 @@ def trim_status(status: Any) -> Any:
 
 
 def trim_annotations(annotations: dict[str, str], kind: str = "") -> dict[str, str]:
-    kept = _SCRIPT if kind == "Node" else _READ_ANNOTATIONS
+    kept = SCRIPT if kind == "Node" else _READ_ANNOTATIONS
     return {key: value for key, value in annotations.items() if key.startswith(kept)}
 
 

@@ -13,7 +13,8 @@ from berth.shared.machine import Machine
 
 async def find_poison(journal: JournalClient, kind: type[Machine], position: int, now: Instant) -> EventSkipped | None:
     """An event that the machine has yet to answer, before which it can decide and after which it cannot."""
-    sound = await journal.state(kind, (await journal.state(kind, position))._answered)
+    answered = (await journal.state(kind, position)).last_decided_at
+    sound = await journal.state(kind, answered)
     batches = [batch async for batch in journal.batches(sound.position, position)]
     own = [batch for batch in batches if batch.service is kind.service]
     skipped = {event.skipped for batch in own for event in batch.events if type(event) is EventSkipped}

@@ -75,9 +75,9 @@ class Eligibility:
             yield "is out of reach of its volumes", nodes.selected_by(selector)
         for level in where.levels:
             yield f"lacks the topology label {level}", nodes.meeting(Requirement(level, "Exists"))
-        yield "is not ready", nodes.health.where(lambda health: bool(health and health[0]))
+        yield "is not ready", nodes.health.where(lambda health: bool(health and health.ready))
         if untolerated([_CORDON], where.tolerations):
-            yield "is cordoned", nodes.health.where(lambda health: not (health and health[1]))
+            yield "is cordoned", nodes.health.where(lambda health: not (health and health.cordoned))
         yield TAINTED, self.tolerated(where)
         if self.avoided:
             yield "is avoided for now, after the kubelet refused a pod", ~nodes.only(nodes.indexes(self.avoided))

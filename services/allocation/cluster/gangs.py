@@ -23,10 +23,6 @@ class Gang:
     waits_for: set[GangId] | None = None  # Set while its booking is only a reservation.
     evicted: bool = False
 
-    @property
-    def pinned(self) -> bool:
-        return bool(self.request.pod_sets[0].nodes)
-
 
 class Gangs:
     def __init__(self) -> None:

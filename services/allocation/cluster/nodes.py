@@ -1,7 +1,7 @@
 """The nodes as columns of interned values, so that a selector is a few vector operations."""
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,11 @@ Value = TypeVar("Value", bound=Hashable)
 
 NOWHERE = 0
 """An index that no node has. It stands in for an unknown node during a trial."""
+
+
+class Health(NamedTuple):
+    ready: bool
+    cordoned: bool
 
 
 class Column(Generic[Value]):
@@ -43,7 +48,7 @@ class Nodes:
         self._unused: list[int] = []
         self._labels: Cache[str, Column[str]] = Cache(128)
         self._taints: Cache[None, Column[tuple[Taint, ...]]] = Cache(1)
-        self._health: Cache[None, Column[tuple[bool, bool]]] = Cache(1)
+        self._health: Cache[None, Column[Health]] = Cache(1)
 
     def __len__(self) -> int:
         """The length of every vector, which leaves room to grow."""
@@ -86,9 +91,8 @@ class Nodes:
         return self._taints.fetch(None, lambda _: Column(self.facts, lambda node: node.taints))
 
     @property
-    def health(self) -> Column[tuple[bool, bool]]:
-        """Whether it is ready, and whether it is cordoned."""
-        return self._health.fetch(None, lambda _: Column(self.facts, lambda node: (node.ready, node.cordoned)))
+    def health(self) -> Column[Health]:
+        return self._health.fetch(None, lambda _: Column(self.facts, lambda node: Health(node.ready, node.cordoned)))
 
     def present(self) -> Mask:
         return np.not_equal(self.health.codes, 0)

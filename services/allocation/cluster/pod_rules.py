@@ -6,6 +6,7 @@ from typing import NamedTuple
 from berth.services.allocation.cluster.shapes import PricedShape
 from berth.shared.kube.meta import Labels, LabelSelector, Requirement
 from berth.shared.kube.pods import PodAffinityTerm, SpreadConstraint
+from berth.shared.kube.well_known import NAMESPACE_LABEL
 
 _NOTHING = (Requirement("", "In", ()),)
 _OF_A_JOBSET = (Requirement("jobset.sigs.k8s.io/jobset-name", "Exists"),)
@@ -28,7 +29,7 @@ class Match(NamedTuple):
         if not _meet(labels, self.labels):
             return False
         return namespace in self.namespaces or _meet(
-            namespaces.get(namespace, {}) | {"kubernetes.io/metadata.name": namespace}, self.namespace_labels
+            namespaces.get(namespace, {}) | {NAMESPACE_LABEL: namespace}, self.namespace_labels
         )
 
 

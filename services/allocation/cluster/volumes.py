@@ -10,9 +10,7 @@ from berth.shared.events.orchestration import PodSet
 from berth.shared.kube.meta import Key, Object, Requirement, key_of
 from berth.shared.kube.nodes import NodeSelector, NodeSelectorTerm
 from berth.shared.kube.policies import PersistentVolume, PersistentVolumeClaim, PersistentVolumeClaimSpec, StorageClass
-
-SELECTED_NODE = "volume.kubernetes.io/selected-node"
-IS_DEFAULT = "storageclass.kubernetes.io/is-default-class"
+from berth.shared.kube.well_known import IS_DEFAULT_CLASS, SELECTED_NODE
 
 
 class Reach(NamedTuple):
@@ -64,7 +62,7 @@ class Volumes:
         classes = sorted(
             (each for each in self._objects.values() if isinstance(each, StorageClass)), key=attrgetter("key")
         )
-        defaults = (each for each in classes if each.metadata.annotations.get(IS_DEFAULT) == "true")
+        defaults = (each for each in classes if each.metadata.annotations.get(IS_DEFAULT_CLASS) == "true")
         return max(defaults, key=lambda each: each.metadata.creation_timestamp or "", default=None)
 
 

@@ -172,8 +172,8 @@ class Devices:
                 stocks[shelf], left = left[: len(shelf.units)], left[len(shelf.units) :]
         return outlook.row(stocks)
 
-    def of_bound_pod(self, namespace: str, claims: tuple[PodClaim, ...], node: str) -> SlotDevices:
-        """What the cluster has given it. That is a fact, so it is not checked against the node."""
+    def of_bound_pod(self, namespace: str, claims: tuple[PodClaim, ...]) -> SlotDevices:
+        """What the cluster has given it. That is a fact, so it is not checked against its node."""
         return tuple(self._allocations(namespace, claims))
 
     def hold(self, gang: GangId, devices: SlotDevices, pod_set: PodSet | None = None) -> None:

@@ -13,8 +13,7 @@ from berth.shared.clock import Instant
 from berth.shared.events.devices import ClaimGrant, DeviceGrant
 from berth.shared.kube.dra import DeviceResult, ResourceClaim
 from berth.shared.kube.meta import Key
-
-POD_CLAIM_NAME = "resource.kubernetes.io/pod-claim-name"
+from berth.shared.kube.well_known import POD_CLAIM_NAME
 
 Taken = tuple[str, str, str, Amounts | None]
 """Driver, pool, device and share."""

@@ -4,6 +4,27 @@ from functools import lru_cache
 from typing import Any
 
 from berth.shared.clock import parse_duration
+from berth.shared.kube.well_known import (
+    ADMIT,
+    APPLY_AT,
+    DELETE_AT,
+    EXCLUSIVE_TOPOLOGY,
+    FAIL_FIRST,
+    KUEUE,
+    POD_GROUP_LABEL,
+    POD_GROUP_SIZE,
+    POD_SET_GROUP,
+    PREFERRED_TOPOLOGY,
+    PRIORITY_CLASS_LABEL,
+    QUEUE_LABEL,
+    READY_AFTER,
+    REQUIRED_TOPOLOGY,
+    RUN_FOR,
+    SCRIPT,
+    SLICE_LEVEL,
+    SLICE_SIZE,
+    UNCONSTRAINED_TOPOLOGY,
+)
 from berth.shared.manifests.faults import Steps
 from berth.shared.manifests.limits import MAX_PODS_AT_ONCE
 from berth.shared.manifests.schema.rules import (
@@ -23,16 +44,6 @@ from berth.shared.manifests.schema.rules import (
 )
 from berth.shared.manifests.schema.words import DNS_NAME, LABEL_KEY, LABEL_VALUE, fault_of
 
-_KUEUE = "kueue.x-k8s.io/"
-_REQUIRED = _KUEUE + "podset-required-topology"
-_PREFERRED = _KUEUE + "podset-preferred-topology"
-_UNCONSTRAINED = _KUEUE + "podset-unconstrained-topology"
-_SLICE_LEVEL = _KUEUE + "podset-slice-required-topology"
-_SLICE_SIZE = _KUEUE + "podset-slice-size"
-_SET_GROUP = _KUEUE + "podset-group-name"
-_GROUP_SIZE = _KUEUE + "pod-group-total-count"
-_GROUP_LABEL = _KUEUE + "pod-group-name"
-
 
 def _count(least: int, most: int) -> Parsed:
     def parse(text: str) -> None:
@@ -48,41 +59,41 @@ def _lacking(feature: str) -> Unsupported:
 
 _DURATION = Parsed(parse_duration)
 _OF_PODS: dict[str, Rule] = {
-    "berth.sim/ready-after": _DURATION,
-    "berth.sim/run-for": Parsed(lambda text: text == "forever" or parse_duration(text)),
-    "berth.sim/fail-first": _count(0, 2**31 - 1),
-    _REQUIRED: LABEL_KEY,
-    _PREFERRED: LABEL_KEY,
-    _UNCONSTRAINED: one_of("true", "false", "True", "False", "TRUE", "FALSE", "t", "f", "T", "F", "1", "0"),
-    _SLICE_LEVEL: LABEL_KEY,
-    _SLICE_SIZE: _count(1, MAX_PODS_AT_ONCE),
-    _SET_GROUP: Text(lambda name: "must not be a number" if name.isdigit() else None),
+    READY_AFTER: _DURATION,
+    RUN_FOR: Parsed(lambda text: text == "forever" or parse_duration(text)),
+    FAIL_FIRST: _count(0, 2**31 - 1),
+    REQUIRED_TOPOLOGY: LABEL_KEY,
+    PREFERRED_TOPOLOGY: LABEL_KEY,
+    UNCONSTRAINED_TOPOLOGY: one_of("true", "false", "True", "False", "TRUE", "FALSE", "t", "f", "T", "F", "1", "0"),
+    SLICE_LEVEL: LABEL_KEY,
+    SLICE_SIZE: _count(1, MAX_PODS_AT_ONCE),
+    POD_SET_GROUP: Text(lambda name: "must not be a number" if name.isdigit() else None),
 }
 _ANNOTATIONS: dict[str, Rule] = _OF_PODS | {
-    "berth.sim/apply-at": _DURATION,
-    "berth.sim/delete-at": _DURATION,
-    "berth/admit": one_of("per-stage"),
-    "alpha.jobset.sigs.k8s.io/exclusive-topology": LABEL_KEY,
+    APPLY_AT: _DURATION,
+    DELETE_AT: _DURATION,
+    ADMIT: one_of("per-stage"),
+    EXCLUSIVE_TOPOLOGY: LABEL_KEY,
     "alpha.jobset.sigs.k8s.io/node-selector": _lacking("node-selector strategy, and chooses the domains itself"),
-    _GROUP_SIZE: _count(1, MAX_PODS_AT_ONCE),
-    _KUEUE + "job-min-parallelism": _lacking("partial admission, and admits all of the pods or none"),
-    _KUEUE + "elastic-job": _lacking("workload slices"),
-    _KUEUE + "admission-gated-by": _lacking("admission gates"),
-    _KUEUE + "priority-boost": _lacking("priority boosts"),
-    _KUEUE + "pod-group-fast-admission": _lacking("fast admission, and waits for all of a group's pods"),
-    _KUEUE + "workload-allowed-resource-flavors": _lacking("lists of allowed flavors"),
-    _SLICE_LEVEL + "-constraints": _lacking("slices of several layers"),
+    POD_GROUP_SIZE: _count(1, MAX_PODS_AT_ONCE),
+    KUEUE + "job-min-parallelism": _lacking("partial admission, and admits all of the pods or none"),
+    KUEUE + "elastic-job": _lacking("workload slices"),
+    KUEUE + "admission-gated-by": _lacking("admission gates"),
+    KUEUE + "priority-boost": _lacking("priority boosts"),
+    KUEUE + "pod-group-fast-admission": _lacking("fast admission, and waits for all of a group's pods"),
+    KUEUE + "workload-allowed-resource-flavors": _lacking("lists of allowed flavors"),
+    SLICE_LEVEL + "-constraints": _lacking("slices of several layers"),
     "scheduling.k8s.io/group-name": _lacking("Volcano pod groups"),
 }
 _LABELS: dict[str, Rule] = {
-    _KUEUE + "queue-name": DNS_NAME,
-    _KUEUE + "priority-class": TEXT,
-    _GROUP_LABEL: TEXT,
-    _KUEUE + "max-exec-time-seconds": _lacking("maximum execution time: use activeDeadlineSeconds"),
-    _KUEUE + "prebuilt-workload-name": _lacking("prebuilt Workloads"),
+    QUEUE_LABEL: DNS_NAME,
+    PRIORITY_CLASS_LABEL: TEXT,
+    POD_GROUP_LABEL: TEXT,
+    KUEUE + "max-exec-time-seconds": _lacking("maximum execution time: use activeDeadlineSeconds"),
+    KUEUE + "prebuilt-workload-name": _lacking("prebuilt Workloads"),
     "scheduling.x-k8s.io/pod-group": _lacking("coscheduling pod groups"),
 }
-_KUEUES_OWN = {_KUEUE + "pod-group-pod-index-label", _KUEUE + "pod-group-serving"}  # Close to ours, but no slips.
+_KUEUES_OWN = {KUEUE + "pod-group-pod-index-label", KUEUE + "pod-group-serving"}  # Close to ours, but no slips.
 
 
 @lru_cache(maxsize=4096)
@@ -94,7 +105,7 @@ def _slip(key: str, is_label: bool) -> tuple[str, Weight] | None:
     if key in _KUEUES_OWN or not key.startswith(("berth", "kueue")):
         return None
     hint = suggestion(key, here, cutoff=0.93)
-    if hint or key.startswith("berth.sim/"):
+    if hint or key.startswith(SCRIPT):
         return f"unknown {'label' if is_label else 'annotation'}{hint or suggestion(key, here)}", Weight.UNKNOWN
     return None
 
@@ -134,29 +145,29 @@ def topology_request(pod: Document) -> Findings:
     """Of a Pod or a pod template."""
     if not (given := _annotations(pod)):
         return
-    modes = [key for key in (_REQUIRED, _PREFERRED, _UNCONSTRAINED) if key in given]
+    modes = [key for key in (REQUIRED_TOPOLOGY, PREFERRED_TOPOLOGY, UNCONSTRAINED_TOPOLOGY) if key in given]
     if len(modes) > 1:
         yield Finding(_at(modes[1]), f"cannot be combined with {modes[0]}")
-    for one, other in (_SLICE_LEVEL, _SLICE_SIZE), (_SLICE_SIZE, _SLICE_LEVEL):
+    for one, other in (SLICE_LEVEL, SLICE_SIZE), (SLICE_SIZE, SLICE_LEVEL):
         if one in given and other not in given:
             yield Finding(_at(other), f"is required with {one}")
-    if _SET_GROUP in given and _SLICE_LEVEL in given:
-        yield Finding(_at(_SET_GROUP), f"cannot be combined with {_SLICE_LEVEL}")
-    elif _SET_GROUP in given and _REQUIRED not in given and _PREFERRED not in given:
-        yield Finding(_at(_SET_GROUP), f"needs {_REQUIRED} or {_PREFERRED}")
+    if POD_SET_GROUP in given and SLICE_LEVEL in given:
+        yield Finding(_at(POD_SET_GROUP), f"cannot be combined with {SLICE_LEVEL}")
+    elif POD_SET_GROUP in given and REQUIRED_TOPOLOGY not in given and PREFERRED_TOPOLOGY not in given:
+        yield Finding(_at(POD_SET_GROUP), f"needs {REQUIRED_TOPOLOGY} or {PREFERRED_TOPOLOGY}")
 
 
 def slices_fit(template: Document, pods: int) -> Findings:
-    if 0 < pods < int(_annotations(template).get(_SLICE_SIZE, 0)):
-        yield Finding(_at(_SLICE_SIZE), f"must be at most the number of pods, {pods}", Weight.FORMAL)
+    if 0 < pods < int(_annotations(template).get(SLICE_SIZE, 0)):
+        yield Finding(_at(SLICE_SIZE), f"must be at most the number of pods, {pods}", Weight.FORMAL)
 
 
 def pod_group(pod: Document) -> Findings:
-    named, sized = _GROUP_LABEL in pod["metadata"].get("labels", ()), _GROUP_SIZE in _annotations(pod)
+    named, sized = POD_GROUP_LABEL in pod["metadata"].get("labels", ()), POD_GROUP_SIZE in _annotations(pod)
     if named and not sized:
-        yield Finding(_at(_GROUP_SIZE), f"is required with the label {_GROUP_LABEL}")
+        yield Finding(_at(POD_GROUP_SIZE), f"is required with the label {POD_GROUP_LABEL}")
     elif sized and not named:
-        yield Finding(("metadata", "labels", _GROUP_LABEL), f"is required with the annotation {_GROUP_SIZE}")
+        yield Finding(("metadata", "labels", POD_GROUP_LABEL), f"is required with the annotation {POD_GROUP_SIZE}")
 
 
 def misplaced_pod_annotations(owner: Document) -> Findings:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from berth.shared.kube.well_known import HOSTNAME_LABEL
 from berth.shared.manifests.schema.meta import LABEL_SELECTOR, whole_object
 from berth.shared.manifests.schema.placement import TOLERATION, taint
 from berth.shared.manifests.schema.rules import (
@@ -23,15 +24,14 @@ from berth.shared.manifests.schema.rules import (
 from berth.shared.manifests.schema.words import DNS_NAME, LABEL_KEY, LABEL_VALUE
 from berth.shared.quantity import parse
 
-_HOST = "kubernetes.io/hostname"
 _STOP_POLICY = one_of("None", "Hold", "HoldAndDrain")
 NO_FAIR_SHARING = Unsupported("ignored: Berth has no fair sharing, and orders work by priority and arrival")
 
 
 def _host_is_lowest(spec: Document) -> Findings:
     for index, level in enumerate(spec["levels"][:-1]):
-        if level["nodeLabel"] == _HOST:
-            yield Finding(("levels", index, "nodeLabel"), f"{_HOST} can only be the last level")
+        if level["nodeLabel"] == HOSTNAME_LABEL:
+            yield Finding(("levels", index, "nodeLabel"), f"{HOSTNAME_LABEL} can only be the last level")
 
 
 _LEVELS = ListOf(Record({"nodeLabel": LABEL_KEY}, required=("nodeLabel",)), least=1, most=16, unique="nodeLabel")

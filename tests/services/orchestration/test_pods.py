@@ -1,8 +1,8 @@
 """Bare Pods and pod groups, through all the services."""
 
-from berth.services.orchestration.pods import TOTAL_COUNT, Pods
-from berth.shared.edge.jobs import POD_GROUP_LABEL
+from berth.services.orchestration.pods import Pods
 from berth.shared.events.orchestration import GangRequested
+from berth.shared.kube.well_known import POD_GROUP_LABEL, POD_GROUP_SIZE
 from tests.support.objects import (
     RACK,
     at,
@@ -138,7 +138,7 @@ def test_members_with_claims_of_their_own_still_share_a_rack():
 def test_a_group_that_comes_and_goes_pod_by_pod_has_each_status_worked_out_a_few_times(monkeypatch):
     statuses, status_of = [], Pods._status
     monkeypatch.setattr(Pods, "_status", lambda *arguments: statuses.append(None) or status_of(*arguments))
-    group = {"labels": {POD_GROUP_LABEL: "g"}, "annotations": {TOTAL_COUNT: "100"}}
+    group = {"labels": {POD_GROUP_LABEL: "g"}, "annotations": {POD_GROUP_SIZE: "100"}}
     result = run(node(cpu=100), [at(f"{n}s", pod(f"p{n}", run_for=f"{n + 1}s", **group)) for n in range(100)])
     assert set(result.states.values()) == {"Completed"}
     assert len(statuses) < 100 * 15

@@ -79,7 +79,7 @@ def test_a_claim_that_arrives_allocated_holds_until_it_is_deallocated():
 
 def test_a_trial_of_its_bound_pod_leaves_a_claim_as_it_was():
     rig = Rig(shareable(), claim("old", holds=["gpu"], memory=50, reserved_for=["p"]))
-    rig.hold("p", rig.devices.of_bound_pod("default", (PodClaim("gpu", "old"),), "n1"))
+    rig.hold("p", rig.devices.of_bound_pod("default", (PodClaim("gpu", "old"),)))
     assert rig.copies(QUARTER) == 2
     rig.release("p")
     assert rig.copies(QUARTER) == 2
