@@ -11,6 +11,7 @@ Instant = int
 Duration = int
 
 SECOND: Duration = 1_000_000
+HOUR: Duration = 3600 * SECOND
 MAX_DURATION: Duration = 2**63 // 1000  # Go's own limit, about 292 years.
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

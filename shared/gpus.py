@@ -6,11 +6,10 @@ from functools import lru_cache
 
 from berth.shared.events.devices import DeviceGrant
 from berth.shared.kube.dra import Capacity, Counter, ResourceSlice
-from berth.shared.quantity import parse
+from berth.shared.quantity import BILLION, parse
 
 _WHOLE_GPU = re.compile(r".+/gpu|gpu\.intel\.com/(i915|xe)")
 _MIG_SLICES = re.compile(r"nvidia\.com/mig-([1-7])g\..+")
-_BILLION = 10**9
 
 
 @lru_cache(maxsize=1024)
@@ -56,4 +55,4 @@ def _largest_share(driver: str, taken: dict[str, int], wholes: dict[str, Counter
     """A name may have its driver's domain in front."""
     sizes = {name.removeprefix(f"{driver}/"): parse(whole.value) for name, whole in wholes.items()}
     pairs = ((amount, sizes.get(name.removeprefix(f"{driver}/"))) for name, amount in taken.items())
-    return max((amount / (size * _BILLION) for amount, size in pairs if size), default=Fraction(1))
+    return max((amount / (size * BILLION) for amount, size in pairs if size), default=Fraction(1))

@@ -15,6 +15,7 @@ Amounts = dict[str, int]
 MAX_EXPONENT = 100
 MAX_LENGTH = 200
 INT64_MAX = 2**63 - 1
+BILLION = 10**9  # A quantity is a whole number of billionths.
 
 _BINARY = {"Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40, "Pi": 2**50, "Ei": 2**60}
 _DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
@@ -36,7 +37,7 @@ def parse(quantity: Quantity) -> Fraction:
         value = min(value * _BINARY[suffix], Fraction(INT64_MAX))
     else:
         value *= Fraction(10) ** (int(exponent) if exponent else _DECIMAL[suffix])
-    value = Fraction(ceil(value * 10**9), 10**9)
+    value = Fraction(ceil(value * BILLION), BILLION)
     return -value if sign == "-" else value
 
 

@@ -68,7 +68,7 @@ def get(
             yield rows
 
     def show(rows: list[Any]) -> None:
-        if output == "json" or output == "yaml":
+        if output in ("json", "yaml"):
             print_document({listing: rows}, output, separated=watch)
         elif output == "name":
             table((), [[f"{(_KIND_OF.get(listing) or row.kind).lower()}/{_name(row)}"] for row in rows])

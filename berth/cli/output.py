@@ -6,6 +6,9 @@ from typing import Literal
 
 from msgspec import json
 
+_PIECE_BYTES = 2**16
+_C1_ESCAPES = {code: f"\\u{code:04x}" for code in range(0x80, 0xA0)}
+
 
 def print_document(document: object, output: Literal["json", "yaml"], *, separated: bool = False) -> None:
     """Anything that msgspec encodes. Both formats escape control characters. `separated` is for one of many."""
@@ -23,9 +26,6 @@ def print_json(encoded: bytes) -> None:
     if not encoded.isascii():
         encoded = encoded.decode().translate(_C1_ESCAPES).encode()
     # In pieces, since two more copies of a large document take longer to make than the document did.
-    sys.stdout.writelines(iterdecode((encoded[at : at + _PIECE] for at in range(0, len(encoded), _PIECE)), "utf-8"))
+    pieces = (encoded[at : at + _PIECE_BYTES] for at in range(0, len(encoded), _PIECE_BYTES))
+    sys.stdout.writelines(iterdecode(pieces, "utf-8"))
     print()
-
-
-_PIECE = 2**16
-_C1_ESCAPES = {code: f"\\u{code:04x}" for code in range(0x80, 0xA0)}

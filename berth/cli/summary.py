@@ -9,14 +9,13 @@ from berth.cli.timeline import print_timeline
 from berth.services.gateway.view import View
 from berth.services.gateway.work import holdup, quantities, workload_row
 from berth.shared.client.rows import WorkloadRow
-from berth.shared.clock import SECOND, Duration, spell_duration
+from berth.shared.clock import HOUR, SECOND, Duration, spell_duration
 from berth.shared.events import Batch
 from berth.shared.kube.meta import key_of
 from berth.shared.wording import counted, listed, pairs, seconds, titled
 
 _TIMELINE_LINES = 200
 _MOST_ROWS = 20
-_HOUR = 3600 * SECOND
 
 
 def print_run(view: View, batches: Iterable[Batch], whole: bool) -> None:
@@ -97,7 +96,7 @@ def _print_use(view: View) -> None:
                 )
     parts = [f"{name} {_percent(used[name] / had)}" for name, had in view.capacity_time().items() if had and used[name]]
     if device_time:
-        parts.append(f"{device_time / _HOUR:,.2f} device-hours")
+        parts.append(f"{device_time / HOUR:,.2f} device-hours")
     if parts:
         say(f"Use over {spell_duration(view.time - view.start)}: {', '.join(parts)}.")
 

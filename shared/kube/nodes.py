@@ -15,6 +15,10 @@ class Taint(Part, frozen=True):
         return f"{self.key}={self.value}:{self.effect}" if self.value else f"{self.key}:{self.effect}"
 
 
+CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
+"""What `spec.unschedulable` amounts to."""
+
+
 class Toleration(Part, frozen=True):
     key: str = ""
     operator: str = "Equal"

@@ -1,4 +1,4 @@
-"""The keys of the labels and annotations that more than one part of Berth reads."""
+"""The names of the labels, annotations and resources that more than one part of Berth reads."""
 
 HOSTNAME_LABEL = "kubernetes.io/hostname"
 NAMESPACE_LABEL = "kubernetes.io/metadata.name"
@@ -6,6 +6,7 @@ COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
 POD_CLAIM_NAME = "resource.kubernetes.io/pod-claim-name"
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 IS_DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
+CLASS_AS_RESOURCE = "deviceclass.resource.kubernetes.io/"  # With a DeviceClass's name, an extended resource.
 
 KUEUE = "kueue.x-k8s.io/"
 QUEUE_LABEL = KUEUE + "queue-name"

@@ -8,17 +8,15 @@ import numpy as np
 from berth.services.allocation.arrays import Mask, Scores
 from berth.services.allocation.cache import Cache
 from berth.services.allocation.cluster.nodes import Nodes
-from berth.shared.clock import SECOND, Instant
+from berth.shared.clock import HOUR, SECOND, Instant
 from berth.shared.kube.meta import Requirement
-from berth.shared.kube.nodes import NodeSelector, Taint, Toleration, untolerated
+from berth.shared.kube.nodes import CORDON, NodeSelector, Taint, Toleration, untolerated
 from berth.shared.kube.pods import PreferredNodes
 
 FIRST_BACK_OFF = 30 * SECOND
-LONGEST_BACK_OFF = 3600 * SECOND
+LONGEST_BACK_OFF = HOUR
 
 TAINTED = "has a taint that it does not tolerate"
-
-_CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 
 
 class Whereabouts(NamedTuple):
@@ -76,7 +74,7 @@ class Eligibility:
         for level in where.levels:
             yield f"lacks the topology label {level}", nodes.meeting(Requirement(level, "Exists"))
         yield "is not ready", nodes.health.where(lambda health: bool(health and health.ready))
-        if untolerated([_CORDON], where.tolerations):
+        if untolerated([CORDON], where.tolerations):
             yield "is cordoned", nodes.health.where(lambda health: not (health and health.cordoned))
         yield TAINTED, self.tolerated(where)
         if self.avoided:

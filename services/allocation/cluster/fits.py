@@ -19,7 +19,7 @@ PREFERENCE = 4096.0
 MAX_HARD_SEARCHES = 3
 """After so many different nodes on which the search for devices reached its bound, no more are tried."""
 
-_CELLS = 8_000_000
+_CELLS = 8_000_000  # The fits that are cached, times the nodes in each.
 _UNKNOWN = -1
 
 

@@ -3,12 +3,12 @@
 from functools import lru_cache
 
 from berth.shared.kube.dra import Capacity, Device, RequestPolicy
-from berth.shared.quantity import Quantity, parse
+from berth.shared.quantity import BILLION, Quantity, parse
 
 
 @lru_cache(maxsize=8192, typed=True)
 def billionths(quantity: Quantity) -> int:
-    return max(0, int(parse(quantity) * 10**9))
+    return max(0, int(parse(quantity) * BILLION))
 
 
 def share_of(device: Device, asked: dict[str, Quantity]) -> dict[str, int] | None:

@@ -22,8 +22,7 @@ from berth.shared.kube.dra import (
 )
 from berth.shared.kube.meta import Key, key_of
 from berth.shared.kube.pods import PodClaim
-
-CLASS_AS_RESOURCE = "deviceclass.resource.kubernetes.io/"
+from berth.shared.kube.well_known import CLASS_AS_RESOURCE
 
 
 class Unmet(Exception):
