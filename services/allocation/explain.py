@@ -8,7 +8,7 @@ import numpy as np
 from berth.services.allocation.admission.clearance import clear
 from berth.services.allocation.admission.planner import Plan, Planner
 from berth.services.allocation.cluster.asks import Ask
-from berth.services.allocation.cluster.bookings import Booking
+from berth.services.allocation.cluster.bookings import Booking, Slots
 from berth.services.allocation.cluster.gangs import Flux, Gang
 from berth.services.allocation.growth import grow, nearness
 from berth.services.allocation.ledger import Ledger
@@ -142,7 +142,7 @@ def _holders(ledger: Ledger, planner: Planner, gang: Gang) -> list[Gang] | None:
     return found and found.gangs
 
 
-def _friends(ledger: Ledger, ask: Ask) -> Iterator[object]:
+def _friends(ledger: Ledger, ask: Ask) -> Iterator[Slots]:
     neighbours = ledger.cluster.neighbours
     if terms := neighbours.rules(ask.shape, ask.pod_set.labels).affinity:
         yield from neighbours.matching(tuple(term.match for term in terms))

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
 
 from berth.services.simulator.report import Report
-from berth.services.simulator.script import Script
+from berth.services.simulator.script import EXIT_CODE, Script
 from berth.shared.clock import SECOND, Duration, Instant
 from berth.shared.edge.jobs import POD_DEADLINE, JobId
 from berth.shared.edge.slots import Share
@@ -136,9 +136,8 @@ class Run(ABC):
 
     def _exit(self, report: Report, wave: Wave) -> None:
         template, share = self.template, wave.share
-        failing = wave.script.fail_first and wave.script.fail_first - template.failures - report.failures.get(
-            template, 0
-        )
+        scripted = wave.script.fail_first
+        failing = scripted and scripted - template.failures - report.failures.get(template, 0)
         if failing <= 0:
             report.end(share, wave.ranks, "Succeeded")
             return
@@ -148,7 +147,7 @@ class Run(ABC):
         if self.may_retry(len(failed)):
             report.restart(share, failed)
         else:
-            report.end(share, failed, "Failed", "it exited with code 1")
+            report.end(share, failed, "Failed", f"it exited with code {EXIT_CODE}")
         report.end(share, succeeded, "Succeeded")
 
     def report_losses(self, report: Report, shares: Sequence[Share]) -> bool:

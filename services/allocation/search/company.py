@@ -106,7 +106,7 @@ class Company:
         census = self._census(*matches)
         friends = np.flatnonzero(census > self._cluster.neighbours.expected(matches, len(census)))
         domains = [self._domains(term.topology_key) for term in terms]
-        goes_first = not any(each[census > 0].any() for each in domains) and all(self._is(term.match) for term in terms)
+        goes_first = not any(each[census > 0].any() for each in domains) and all(map(self._meets, matches))
         for term, domain_of in zip(terms, domains, strict=True):
             passing = domain_of != 0 if goes_first else self._near(term, friends)
             self.tests.append((f"lacks the pods that it must be near, by {term.topology_key}", passing))
@@ -122,7 +122,7 @@ class Company:
             if not (joins_own_job and term in rules.exclusive):
                 self.tests.append((f"is near pods that avoid it, by {term.topology_key}", ~self._near(term, nodes)))
         if ask.count > 1:
-            self._apart = [self._domains(term.topology_key) for term in rules.anti_affinity if self._is(term.match)]
+            self._apart = [self._domains(term.topology_key) for term in rules.anti_affinity if self._meets(term.match)]
 
     def _add_spread(self, constraint: SpreadConstraint, match: Match, rules: PodRules) -> None:
         eligibility, where, key = self._cluster.eligibility, self._ask.need.where, constraint.topology_key
@@ -136,14 +136,14 @@ class Company:
         pods = totals(domain_of, self._census(match) * (nodes & bool(match.labels)), 0)
         counted = totals(domain_of, nodes.astype(np.int64), 0) > 0
         counted &= counted.sum() >= (constraint.min_domains or 1)
-        spread = _Spread(domain_of, pods, counted, constraint.max_skew - self._is(match))
+        spread = _Spread(domain_of, pods, counted, constraint.max_skew - self._meets(match))
         self.tests.append((f"lacks the label {key} to spread by", domain_of != 0))
-        if self._ask.count > 1 and match.labels and self._is(match):
+        if self._ask.count > 1 and match.labels and self._meets(match):
             self._spreads.append(spread)
         else:
             self.tests.append((f"is at its maxSkew of {constraint.max_skew}, by {key}", spread.allowed()))
 
-    def _is(self, match: Match) -> bool:
+    def _meets(self, match: Match) -> bool:
         return match.covers(self._ask.shape.namespace, self._ask.pod_set.labels, self._cluster.neighbours.namespaces)
 
     def _census(self, *matches: Match) -> Counts:

@@ -106,8 +106,8 @@ class Sharing:
         if not any(most):
             return []
         free = [max(int(self._room.row(resource).free[node]), 0) for resource in self._resources]
-        vie = sum(most[index] > 0 for index in self._equipment.demands) > 1
-        if (key := (*most, *free, vie and self._equipment.likeness(node))) not in self._known:
+        is_contested = sum(most[index] > 0 for index in self._equipment.demands) > 1
+        if (key := (*most, *free, is_contested and self._equipment.likeness(node))) not in self._known:
             self._spend(prod(count + 1 for count in most) // 4)
             mixes = np.indices([count + 1 for count in most]).reshape(len(most), -1).T.astype(object)
             for resource, have in zip(self._resources, free, strict=True):
@@ -115,7 +115,8 @@ class Sharing:
                 for group in self._concurrent:
                     mixes = mixes[mixes[:, group] @ amounts[group] <= have]
             roomy: Iterable[Mix] = map(tuple, mixes.tolist())
-            self._known[key] = [way.mix for way in _best(map(_Way, self._equipped(node, roomy) if vie else roomy))]
+            served = self._equipped(node, roomy) if is_contested else roomy
+            self._known[key] = [way.mix for way in _best(map(_Way, served))]
         return [_Way(mix, node) for mix in self._known[key]]
 
     def _equipped(self, node: int, mixes: Iterable[Mix]) -> Iterator[Mix]:

@@ -152,16 +152,16 @@ def _no_devices(placer: SetPlacer, by_room: Counts, by_devices: Counts) -> Obsta
     cluster, bare = placer.cluster, np.flatnonzero((by_room > 0) & (by_devices == 0))
     offers = cluster.fits.offers(ask.demand, ask.count)
     offers.fill_in(ask.demand, ask.count, bare)
-    incompatible = next(iter(bare[offers.incompatible[bare]].tolist()), None)
-    if by_devices.any() and incompatible is None:
+    telling = next(iter(bare[offers.incompatible[bare]].tolist()), None)
+    if by_devices.any() and telling is None:
         if placer.layout:
             return Obstacle("devices", f"with their devices, it {_in_domains(placer, placer.layout, by_devices)}")
         return Obstacle("devices", f"there are devices for {int(by_devices.sum()):,} of its {ask.count:,} pods")
-    if incompatible is None:
+    if telling is None:
         equipped = (node for node in bare.tolist() if cluster.devices.suits(ask.demand, names[node]))
         if not (asked := list(islice(equipped, _NODES_ASKED))) and not ask.demand.pins:
             return Obstacle("devices", f"no node that has room for it has a device that matches {_claims(ask.demand)}")
         asked = asked or [int(bare[0])]
-        incompatible = next((node for node in asked if cluster.devices.holders(ask.demand, names[node])), asked[0])
-    refusal = cluster.devices.refusal(ask.demand, names[incompatible])
-    return Obstacle(refusal.cause, f"on {names[incompatible]}, {refusal.message}")
+        telling = next((node for node in asked if cluster.devices.holders(ask.demand, names[node])), asked[0])
+    refusal = cluster.devices.refusal(ask.demand, names[telling])
+    return Obstacle(refusal.cause, f"on {names[telling]}, {refusal.message}")

@@ -21,9 +21,9 @@ from berth.services.allocation.search.ties import preferred_domains
 from berth.shared.events.allocation import Obstacle
 from berth.shared.events.base import GangId
 
-MAX_ORDERS = 24
-MAX_DOMAINS = 16
-MAX_ANCHORS = 16
+MAX_PERMUTED_GROUPS = 4  # More are tried only forwards and backwards.
+MAX_DOMAINS = 16  # For a group, of the tightest, and as many again of the roomiest.
+MAX_ANCHORS = 16  # Places for the claims that pods share.
 
 NO_PLACE = Obstacle("room", "")
 
@@ -40,7 +40,7 @@ class Placer:
 
     def place(self, asks: Sequence[Ask]) -> Found:
         """The slots are in the order of the asks."""
-        quiet = self._quiet
+        quiet = self._quiet  # The fallbacks silence this placer, once it has its reason.
         found = self._set(asks[0], None) if len(asks) == 1 else self._sets(asks)
         if not isinstance(found, Obstacle) or not any(ask.demand for ask in asks):
             return found
@@ -158,6 +158,7 @@ class Placer:
         return None
 
     def _harder(self, asks: Sequence[Ask], obstacle: Obstacle) -> Found:
+        """Each set fits alone, but not one after another. It shares the nodes out exactly, then tries other orders."""
         self._quiet = True
         equipment = Equipment(self._cluster, self._gang, asks)
         try:
@@ -175,7 +176,7 @@ class Placer:
                     return found
                 obstacle = found if found.cause == "search" else obstacle
         groups = self._groups(asks)
-        for order in islice(permutations(groups), 1, MAX_ORDERS) if len(groups) <= 4 else [groups[::-1]]:
+        for order in islice(permutations(groups), 1, None) if len(groups) <= MAX_PERMUTED_GROUPS else [groups[::-1]]:
             if not isinstance(found := self._in_order(order, []), Obstacle):
                 return found
         return obstacle

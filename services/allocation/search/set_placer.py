@@ -19,8 +19,8 @@ from berth.shared.events.allocation import Obstacle
 from berth.shared.events.base import GangId
 from berth.shared.events.devices import SlotDevices
 
-MAX_REGIONS = 64
-MAX_DEVICE_ROUNDS = 8
+MAX_REGIONS = 64  # That are tried for pods that must stay together or apart.
+MAX_DEVICE_ROUNDS = 8  # Of choosing nodes again, after some turned out to share their devices.
 
 _BEYOND_ONE_CLAIM = Obstacle("devices", "they share a claim, and no device for it is in reach of room for them all")
 
@@ -65,13 +65,11 @@ class SetPlacer:
                 return None
             devices = self._equip(nodes, copies) if ask.demand else None
             if isinstance(devices, np.ndarray):
-                devices = self._equip_jointly(nodes) or devices
-            if not isinstance(devices, np.ndarray):
-                levels = ask.need.where.levels
-                return Slots(
-                    ask.pod_set, ask.shape, range(ask.count), nodes, ask.requests, ask.charges, devices, levels
-                )
-            copies = devices
+                copies, devices = devices, self._equip_jointly(nodes)
+                if not devices:
+                    continue
+            levels = ask.need.where.levels
+            return Slots(ask.pod_set, ask.shape, range(ask.count), nodes, ask.requests, ask.charges, devices, levels)
         self.gave_up = True
         return None
 
