@@ -13,9 +13,8 @@ from berth.services.bridge.volumes import VolumeWriter
 from berth.shared.edge.slots import Share
 from berth.shared.kube.kueue import ResourceFlavor
 from berth.shared.kube.meta import Key
-from berth.shared.kube.nodes import Node, Taint, Toleration, untolerated
+from berth.shared.kube.nodes import CORDON, Node, Taint, Toleration, untolerated
 
-_CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 _NOT_READY = Taint("node.kubernetes.io/not-ready", effect="NoSchedule")
 
 
@@ -30,7 +29,7 @@ class Binder:
         node = self._mirror.find(Node, name)
         if node is None:
             return f"node {name} is gone"
-        taints = (*node.spec.taints, *[_CORDON] * node.spec.unschedulable, *[_NOT_READY] * (not node.ready))
+        taints = (*node.spec.taints, *[CORDON] * node.spec.unschedulable, *[_NOT_READY] * (not node.ready))
         if taint := taints and untolerated(taints, (*pod.whole.spec.tolerations, *self._flavors_tolerations(share))):
             return f"node {name} has the taint {taint}"
         return self._mirror.slices.devices.objection(share, rank) or self._volumes.objection(pod, name)

@@ -18,13 +18,12 @@ from berth.shared.digest import digest
 from berth.shared.events.devices import ClaimGrant, DeviceGrant, SlotDevices
 from berth.shared.kube.dra import DeviceClass
 from berth.shared.kube.meta import Key, key_of
-from berth.shared.quantity import amount
+from berth.shared.kube.well_known import CLASS_AS_RESOURCE
+from berth.shared.quantity import BILLION, amount
 
 FINALIZER = "resource.kubernetes.io/delete-protection"
 FENCE = "berth/fence"
 
-_CLASS_AS_RESOURCE = "deviceclass.resource.kubernetes.io/"
-_BILLION = 10**9
 
 Document = dict[str, Any]
 
@@ -139,7 +138,7 @@ class ClaimWriter:
         named = (each.metadata for each in classes if each.spec.extended_resource_name == resource)
         by_name = sorted(named, key=lambda each: each.name)
         newest = max(by_name, key=lambda each: each.creation_timestamp or "", default=None)
-        return newest.name if newest else resource.removeprefix(_CLASS_AS_RESOURCE)
+        return newest.name if newest else resource.removeprefix(CLASS_AS_RESOURCE)
 
 
 def _place(device: DeviceGrant) -> DeviceId:
@@ -175,4 +174,4 @@ def _result(claim: LiveClaim, place: int, grant: DeviceGrant) -> Document:
 
 
 def _quantity(billionths: int) -> str:
-    return f"{billionths}n" if billionths % _BILLION else str(billionths // _BILLION)
+    return f"{billionths}n" if billionths % BILLION else str(billionths // BILLION)

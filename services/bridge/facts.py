@@ -11,12 +11,12 @@ from berth.services.bridge.reading import read
 from berth.services.bridge.record import Record, fingerprint
 from berth.services.bridge.scope import Scope
 from berth.services.bridge.worklist import Worklist
-from berth.shared.edge.jobs import POD_GROUP_LABEL, QUEUE_LABEL
 from berth.shared.events.facts import ObjectApplied, ObjectDeleted
 from berth.shared.kube import AnyObject
 from berth.shared.kube.dra import ResourceClaim, ResourceClaimStatus
 from berth.shared.kube.meta import Key, Metadata, key_of
 from berth.shared.kube.pods import Pod, PodStatus
+from berth.shared.kube.well_known import POD_GROUP_LABEL, QUEUE_LABEL
 from berth.shared.kube.workloads import ADMITTED, FOLLOWED
 
 KUEUE_SECONDS = 10

@@ -1,7 +1,7 @@
 """What the log says, as far as the bridge needs it: what has been reported, and what has been decided."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from msgspec.structs import replace
 
@@ -146,7 +146,7 @@ class Record(Fold):
         super().fold(batch)
 
     def apply(self, event: Event) -> None:
-        _HANDLERS[type(event)](self, event)
+        self._handlers[type(event)](self, event)
 
     def _object_applied(self, event: facts.ObjectApplied) -> None:
         whole = event.object
@@ -311,36 +311,35 @@ class Record(Fold):
                 if not self.shares[share.workload]:
                     del self.shares[share.workload]
 
-
-_HANDLERS: dict[type, Callable[[Record, Any], object]] = {
-    facts.ObjectApplied: Record._object_applied,
-    facts.ObjectDeleted: Record._object_deleted,
-    facts.EdgeSynced: Record._edge_changed,
-    facts.EdgeLost: Record._edge_changed,
-    orchestration.ShapeDefined: Record._shape_defined,
-    orchestration.ShapeForgotten: Record._shape_forgotten,
-    orchestration.GangRequested: Record._slots_changed,
-    orchestration.GangWithdrawn: Record._gang_withdrawn,
-    orchestration.StageStarted: Record._stage_started,
-    orchestration.StageStopped: Record._stage_stopped,
-    orchestration.JobSetRestarted: Record._jobset_restarted,
-    orchestration.JobRestarted: Record._job_restarted,
-    orchestration.WorkloadChanged: Record._workload_changed,
-    accounting.ShapePriced: Record._shape_priced,
-    allocation.GangPlaced: Record._gang_placed,
-    allocation.GangBlocked: Record._gang_blocked,
-    allocation.GangReserved: Record._gang_reserved,
-    allocation.SlotsMoved: Record._slots_changed,
-    allocation.NodeOverbooked: Record._slots_changed,
-    edge.PodsStarted: Record._pods_started,
-    edge.PodsReady: Record._pods_ready,
-    edge.PodsEnded: Record._pods_ended,
-    edge.PodResized: Record._pod_resized,
-    edge.TemplateObserved: Record._template_observed,
-    edge.JobProgressed: Record._job_progressed,
-    edge.SlotsLost: Record._slots_changed,
-    edge.NodeRefused: Record._slots_changed,
-    edge.SlotsVacated: Record._vacated,
-    edge.GangVacated: Record._vacated,
-}
-Record.hears = frozenset((*_HANDLERS, *KINDS.values()))
+    _handlers: ClassVar[dict[type, Callable[["Record", Any], object]]] = {
+        facts.ObjectApplied: _object_applied,
+        facts.ObjectDeleted: _object_deleted,
+        facts.EdgeSynced: _edge_changed,
+        facts.EdgeLost: _edge_changed,
+        orchestration.ShapeDefined: _shape_defined,
+        orchestration.ShapeForgotten: _shape_forgotten,
+        orchestration.GangRequested: _slots_changed,
+        orchestration.GangWithdrawn: _gang_withdrawn,
+        orchestration.StageStarted: _stage_started,
+        orchestration.StageStopped: _stage_stopped,
+        orchestration.JobSetRestarted: _jobset_restarted,
+        orchestration.JobRestarted: _job_restarted,
+        orchestration.WorkloadChanged: _workload_changed,
+        accounting.ShapePriced: _shape_priced,
+        allocation.GangPlaced: _gang_placed,
+        allocation.GangBlocked: _gang_blocked,
+        allocation.GangReserved: _gang_reserved,
+        allocation.SlotsMoved: _slots_changed,
+        allocation.NodeOverbooked: _slots_changed,
+        edge.PodsStarted: _pods_started,
+        edge.PodsReady: _pods_ready,
+        edge.PodsEnded: _pods_ended,
+        edge.PodResized: _pod_resized,
+        edge.TemplateObserved: _template_observed,
+        edge.JobProgressed: _job_progressed,
+        edge.SlotsLost: _slots_changed,
+        edge.NodeRefused: _slots_changed,
+        edge.SlotsVacated: _vacated,
+        edge.GangVacated: _vacated,
+    }
+    hears = frozenset((*_handlers, *KINDS.values()))

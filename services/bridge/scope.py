@@ -2,8 +2,9 @@
 
 from berth.services.bridge.live import LiveBatch, LiveJob, LiveJobSet, LivePod
 from berth.services.bridge.mirror import Admission, Mirror
-from berth.shared.edge.jobs import CONTROLLER_NAME, JOBSET_UID_LABEL, QUEUE_LABEL, SCHEDULER_NAME
+from berth.shared.edge.jobs import CONTROLLER_NAME, JOBSET_UID_LABEL, SCHEDULER_NAME
 from berth.shared.kube.pods import PodSpec
+from berth.shared.kube.well_known import QUEUE_LABEL
 
 _KUEUE_CHOOSES_NODES = "kueue.x-k8s.io/topology"  # A scheduling gate, which Kueue lifts pod by pod.
 

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import re
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 from msgspec import json
@@ -21,7 +20,7 @@ from berth.shared.events.base import Service
 from berth.shared.events.facts import EdgeLost, EdgeSynced, ObjectApplied
 from berth.shared.kube.dra import DeviceClass, ResourceClaim, ResourceClaimTemplate
 from berth.shared.log.protocol import Draft
-from berth.shared.shell import Deposed, Follower, Leader, Term, running, wall_clock
+from berth.shared.shell import Deposed, Follower, Leader, Term, wall_clock
 from berth.shared.shell.runner import race
 from berth.shared.telemetry import Trail
 
@@ -118,12 +117,3 @@ class Bridge(Leader):
                 "only shared counters keep the partitions of one device apart",
                 version,
             )
-
-
-async def run_bridge(
-    bus: Bus, kubeconfig: Path | None, *, shadow: bool = False, ready: Callable[[], object] = lambda: None
-) -> None:
-    """Until it is cancelled."""
-    async with running(Bridge(bus, kubeconfig, shadow=shadow)):
-        ready()
-        await asyncio.Future()

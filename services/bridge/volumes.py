@@ -8,8 +8,7 @@ from berth.services.bridge.chores import NotYet
 from berth.services.bridge.live import LivePod
 from berth.services.bridge.mirror import Mirror
 from berth.shared.kube.policies import PersistentVolume, PersistentVolumeClaim, StorageClass
-
-SELECTED_NODE = "volume.kubernetes.io/selected-node"
+from berth.shared.kube.well_known import SELECTED_NODE
 
 
 class VolumeWriter:
