@@ -168,7 +168,9 @@ class LivePod(Live):
             self.volume_claims = tuple([each.claim_name for each in sources if each])
             self.ephemeral = tuple(self.whole.spec.own_claims(self.name))
             owner, uid = controller_of(self.whole)
-            self.owner, self.owner_uid = (owner, uid) if owner.startswith("Job/") else ("", "")
+            owner, uid = (owner, uid) if owner.startswith("Job/") else ("", "")
+            if uid != self.owner_uid:  # The slot that it was meant for is its old Job's.
+                self.owner, self.owner_uid, self.plan = owner, uid, None
         self._cost: Amounts | None = None
 
     @property

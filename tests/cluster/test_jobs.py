@@ -91,6 +91,7 @@ def test_slots_are_reused_until_the_job_needs_them_no_more(kube, kubelets):
 def test_pod_that_outlives_its_job_keeps_its_room_and_can_be_preempted(kube, scheduler):
     kube.create(node("a", cpu=1), job("train"))
     (orphan,) = kube.running(1)
+    kube.until("Job", "train", lambda found: found["status"].get("ready"))  # So the garbage collector knows the pod.
     kube.delete("Job", "train", propagationPolicy="Orphan")
     scheduler.reaches(kube.namespace, name_of(orphan), "Running")
     kube.create(pod("next"))
