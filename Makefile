@@ -3,6 +3,8 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# An editable install leaves the source uncompiled, which each start pays for where Python may not write bytecode.
+COMPILE := $(BIN)/python -m compileall -q berth services shared
 
 .PHONY: demo test bench lint format constraints
 
@@ -10,11 +12,13 @@ demo: .venv/.berth
 	$(BIN)/berth simulate -f examples/finetune
 
 test: .venv/.dev
+	$(COMPILE)
 	$(BIN)/python -m tests.support.programs
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
 # For example: make bench BENCH="pods simulate --scale 0.05"
 bench: .venv/.dev
+	$(COMPILE)
 	$(BIN)/python -m ops.bench $(BENCH)
 
 lint: .venv/.dev
@@ -38,6 +42,7 @@ $(BIN)/python:
 
 .venv/.berth: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --constraint constraints.txt --editable .
+	$(COMPILE)
 	@touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
