@@ -48,7 +48,7 @@ def usage(
         _print_table(used)
     elif output == "csv":
         _print_csv(used)
-    elif output == "json" or output == "yaml":
+    elif output in ("json", "yaml"):
         print_document(used, output)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from berth.shared.client.rows import Row
-from berth.shared.clock import SECOND, Instant, spell_time
+from berth.shared.clock import HOUR, Instant, spell_time
 from berth.shared.errors import BadInput
 from berth.shared.events import Event
 from berth.shared.events.accounting import SlotRepriced
@@ -22,8 +22,6 @@ from berth.shared.kube.dra import ResourceSlice
 from berth.shared.log.reader import Reader
 from berth.shared.machine import Fold
 from berth.shared.quantity import Amounts
-
-HOUR = 3600 * SECOND
 
 _GPU = 7 * 9 * 10**6  # The unit of counting, in which a GPU's usual parts are whole numbers.
 

@@ -6,7 +6,6 @@ from berth.services.gateway.records import Ending, PodGroup
 from berth.shared.clock import Instant
 from berth.shared.cost import pod_requests
 from berth.shared.edge.jobs import (
-    COMPLETION_INDEX,
     JOBSET_LABEL,
     JobId,
     completion_index,
@@ -20,6 +19,7 @@ from berth.shared.events.edge import PodsStarted
 from berth.shared.events.orchestration import MAIN, PodSet
 from berth.shared.kube.meta import Key, key_of
 from berth.shared.kube.pods import Pod
+from berth.shared.kube.well_known import COMPLETION_INDEX
 from berth.shared.kube.workloads import Job, JobSet, JobSetSpec, ReplicatedJob
 
 

@@ -9,9 +9,7 @@ from berth.shared.client.rows import ClaimRow, DeviceRow, Holder, Quantities
 from berth.shared.events.devices import ClaimGrant, DeviceGrant
 from berth.shared.kube.dra import DeviceResult, ResourceClaim, ResourceSliceSpec
 from berth.shared.kube.meta import key_of, split_key
-from berth.shared.quantity import spell
-
-_BILLION = 10**9
+from berth.shared.quantity import BILLION, spell
 
 
 class _Use(NamedTuple):
@@ -107,4 +105,4 @@ def _title(device: DeviceGrant | DeviceResult) -> str:
 def _share(grant: DeviceGrant) -> Quantities | None:
     if grant.share is None:
         return None
-    return {name: f"{n}n" if n % _BILLION else spell(name, n // _BILLION) for name, n in grant.share.items()}
+    return {name: f"{n}n" if n % BILLION else spell(name, n // BILLION) for name, n in grant.share.items()}

@@ -7,9 +7,7 @@ from berth.shared.clock import Duration, parse_duration
 from berth.shared.events import Event
 from berth.shared.events.facts import ArrivalScheduled, DeletionScheduled, ObjectApplied
 from berth.shared.kube import AnyObject
-
-APPLY_AT = "berth.sim/apply-at"
-DELETE_AT = "berth.sim/delete-at"
+from berth.shared.kube.well_known import APPLY_AT, DELETE_AT
 
 
 def submission(objects: Sequence[AnyObject]) -> list[Event]:

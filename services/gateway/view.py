@@ -2,7 +2,7 @@
 
 from collections import Counter, OrderedDict
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 from berth.services.gateway.bygones import Bygones
 from berth.services.gateway.records import ENDED_STATES, Ending, Gang, PodGroup, Slots, Workload, by_workload
@@ -70,7 +70,7 @@ class View(Fold):
                 self._keep(group.workload, group)
 
     def apply(self, event: Event) -> None:
-        if handler := _HANDLERS.get(type(event)):
+        if handler := self._handlers.get(type(event)):
             handler(self, event)
 
     def _object_applied(self, event: facts.ObjectApplied) -> None:
@@ -248,6 +248,34 @@ class View(Fold):
     def _queue_removed(self, event: accounting.QueueRemoved) -> None:
         self.queues.pop(event.queue, None)
 
+    _handlers: ClassVar[dict[type, Callable[["View", Any], None]]] = {
+        facts.ObjectApplied: _object_applied,
+        facts.ObjectDeleted: _object_deleted,
+        inventory.NodeCached: _node_cached,
+        inventory.NodeRemoved: _node_removed,
+        inventory.TopologiesCached: _topologies_cached,
+        inventory.LabelsFiltered: _labels_filtered,
+        orchestration.WorkloadChanged: _workload_changed,
+        orchestration.GangRequested: _gang_requested,
+        orchestration.GangWithdrawn: _gang_withdrawn,
+        orchestration.ShapeForgotten: _shape_forgotten,
+        accounting.ShapePriced: _shape_priced,
+        accounting.GangPriced: _gang_priced,
+        accounting.SlotRepriced: _slot_repriced,
+        accounting.QueueChecked: _queue_checked,
+        accounting.QueueRemoved: _queue_removed,
+        allocation.GangBlocked: _gang_blocked,
+        allocation.GangReserved: _gang_reserved,
+        allocation.ReservationDropped: _reservation_dropped,
+        allocation.GangPlaced: _gang_placed,
+        allocation.SlotsMoved: _slots_moved,
+        edge.PodsStarted: _pods_started,
+        edge.PodsReady: _pods_ready,
+        edge.PodsEnded: _pods_ended,
+        edge.SlotsVacated: _slots_vacated,
+        edge.GangVacated: _gang_vacated,
+    }
+
 
 class LiveView(View):
     """Forgets all but the latest of what is over, so that its memory follows live work."""
@@ -287,32 +315,3 @@ class LiveView(View):
             stale = {each.position for each in [each for each in groups if each.has_ended][:-KEPT_ENDED_GROUPS]}
             self.pods[key] = [each for each in groups if each.position not in stale]
             self.is_whole &= not stale
-
-
-_HANDLERS: dict[type, Callable[[View, Any], None]] = {
-    facts.ObjectApplied: View._object_applied,
-    facts.ObjectDeleted: View._object_deleted,
-    inventory.NodeCached: View._node_cached,
-    inventory.NodeRemoved: View._node_removed,
-    inventory.TopologiesCached: View._topologies_cached,
-    inventory.LabelsFiltered: View._labels_filtered,
-    orchestration.WorkloadChanged: View._workload_changed,
-    orchestration.GangRequested: View._gang_requested,
-    orchestration.GangWithdrawn: View._gang_withdrawn,
-    orchestration.ShapeForgotten: View._shape_forgotten,
-    accounting.ShapePriced: View._shape_priced,
-    accounting.GangPriced: View._gang_priced,
-    accounting.SlotRepriced: View._slot_repriced,
-    accounting.QueueChecked: View._queue_checked,
-    accounting.QueueRemoved: View._queue_removed,
-    allocation.GangBlocked: View._gang_blocked,
-    allocation.GangReserved: View._gang_reserved,
-    allocation.ReservationDropped: View._reservation_dropped,
-    allocation.GangPlaced: View._gang_placed,
-    allocation.SlotsMoved: View._slots_moved,
-    edge.PodsStarted: View._pods_started,
-    edge.PodsReady: View._pods_ready,
-    edge.PodsEnded: View._pods_ended,
-    edge.SlotsVacated: View._slots_vacated,
-    edge.GangVacated: View._gang_vacated,
-}

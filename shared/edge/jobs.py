@@ -9,9 +9,7 @@ from berth.shared.events.edge import JobProgressed
 from berth.shared.events.orchestration import MAIN
 from berth.shared.kube.meta import Key, Labels, Metadata, Object, key_of, split_key
 from berth.shared.kube.pods import Pod
-from berth.shared.kube.well_known import COMPLETION_INDEX as COMPLETION_INDEX
-from berth.shared.kube.well_known import POD_GROUP_LABEL as POD_GROUP_LABEL
-from berth.shared.kube.well_known import QUEUE_LABEL as QUEUE_LABEL
+from berth.shared.kube.well_known import COMPLETION_INDEX, QUEUE_LABEL
 from berth.shared.kube.workloads import Dependency, Job, JobSet, JobSetSpec, JobSpec, ReplicatedJob
 
 SCHEDULER_NAME = "berth"

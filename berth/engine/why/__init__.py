@@ -9,12 +9,12 @@ from berth.engine.why.story import Step, Story, Wait
 from berth.services.allocation import Allocation
 from berth.shared.client.rows import Row
 from berth.shared.clock import SECOND, Instant, spell_duration
-from berth.shared.edge.jobs import POD_GROUP_LABEL
 from berth.shared.errors import BadInput
 from berth.shared.events.facts import ObjectApplied
 from berth.shared.events.orchestration import POD_GROUP, WorkloadState
 from berth.shared.explanation import Explanation, Remedy
 from berth.shared.kube.meta import Key, key_of, split_key
+from berth.shared.kube.well_known import POD_GROUP_LABEL
 from berth.shared.log.reader import Reader
 from berth.shared.log.records import Entry
 from berth.shared.wording import counted, listed, titled

@@ -132,7 +132,7 @@ class Story:
         match event:
             case GangRequested():
                 self.waiting[event.gang] = None
-                if event.pod_sets[0].nodes:
+                if event.arrives_bound:
                     self.found_running.add(event.gang)
             case GangBlocked() if event.gang in self.waiting:
                 self.waiting[event.gang] = event.obstacle
@@ -181,7 +181,7 @@ class Story:
                 yield f"waits: {_reserved(event)}"
             case GangPlaced() | PodsStarted() if event.gang in self.found_running:
                 pass
-            case GangRequested() if event.pod_sets[0].nodes:
+            case GangRequested() if event.arrives_bound:
                 for each in event.pod_sets:
                     yield f"{_pods(each.stage, each.count)} found running on {listed(each.nodes)}"
             case GangPlaced() if event.gang in self.waiting:

@@ -20,9 +20,9 @@ from berth.shared.events.devices import DeviceGrant
 from berth.shared.events.inventory import NodeCached
 from berth.shared.gpus import GpuSizes, drives_gpus, gpus_in
 from berth.shared.kube.meta import Key
+from berth.shared.kube.well_known import HOSTNAME_LABEL
 from berth.shared.quantity import Amounts
 
-HOST = "kubernetes.io/hostname"
 MAX_CELLS = 64  # Of one node. Time slicing can make it claim any number of GPUs.
 SEVENTHS = 7  # Extended resources are counted in these, the smallest part that MIG makes of a GPU.
 
@@ -212,7 +212,7 @@ def _cells(offered: int, counts: list[_Count]) -> Iterator[Gpu]:
 def _place(node: NodeCached, topologies: list[tuple[str, ...]]) -> tuple[str, str]:
     """Its block and its rack, by the deepest topology that it is in. Levels above the block join the block's name."""
     for levels in topologies:
-        values = [node.labels.get(level, "") for level in levels if level != HOST]
+        values = [node.labels.get(level, "") for level in levels if level != HOSTNAME_LABEL]
         if values and all(values):
             return " / ".join(values[:-1]), values[-1]
     return "", ""
