@@ -3,6 +3,8 @@
 An event's topic is its class or, for an object that is applied or deleted, the object's class.
 """
 
+from typing import NamedTuple
+
 from berth.shared import kube
 from berth.shared.events import Batch, Event
 from berth.shared.events.base import Service
@@ -37,7 +39,14 @@ INPUTS: dict[Service, frozenset[type]] = {
     ),
 }
 
-_last_asked: tuple[list[Event], list[type]] = [], []
+
+class Gist(NamedTuple):
+    topics: list[type]  # Of each event.
+    distinct: set[type]
+    addressees: list[Service]  # Those that must answer it.
+
+
+_last_asked: tuple[Batch, Gist] | None = None
 
 
 def topic(event: Event) -> type:
@@ -48,25 +57,30 @@ def topic(event: Event) -> type:
     return type(event)
 
 
-def topics(batch: Batch) -> list[type]:
-    """Of each event. The last answer is remembered, since every fold in a process asks in turn."""
+def gist(batch: Batch) -> Gist:
+    """The last answer is remembered, since every fold in a process asks in turn."""
     global _last_asked
-    asked, answer = _last_asked
-    if asked is not batch.events:
-        answer = list(map(topic, batch.events))
-        _last_asked = batch.events, answer
-    return answer
+    last = _last_asked
+    if last is None or last[0] is not batch:
+        topics = list(map(topic, batch.events))
+        distinct = set(topics)
+        last = _last_asked = batch, Gist(topics, distinct, _addressees(batch, distinct))
+    return last[1]
 
 
 def must_answer(service: Service, batch: Batch) -> bool:
-    inputs = INPUTS.get(service)
-    if inputs is None or (service is Service.SIMULATOR and batch.service is Service.BRIDGE):
-        return False
+    return service in gist(batch).addressees
+
+
+def _addressees(batch: Batch, topics: set[type]) -> list[Service]:
     # The simulator's own batch can hold a scripted arrival, which it has yet to react to.
-    if not inputs.isdisjoint(topics(batch)):
-        return True
+    found = [service for service, inputs in INPUTS.items() if not inputs.isdisjoint(topics)]
+    if batch.service is Service.BRIDGE and Service.SIMULATOR in found:
+        found.remove(Service.SIMULATOR)
     # Pods that arrive bound can make inventory keep a label that it dropped, for their anti-affinity.
-    return service is Service.INVENTORY and GangRequested in topics(batch) and any(map(_arrives_bound, batch.events))
+    if GangRequested in topics and Service.INVENTORY not in found and any(map(_arrives_bound, batch.events)):
+        found.append(Service.INVENTORY)
+    return found
 
 
 def _arrives_bound(event: Event) -> bool:

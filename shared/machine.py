@@ -8,7 +8,7 @@ from berth.shared.clock import Instant
 from berth.shared.events import Batch, Event
 from berth.shared.events.base import Service
 from berth.shared.events.facts import InputAcknowledged
-from berth.shared.flow import must_answer, topics
+from berth.shared.flow import gist, must_answer
 
 Item = TypeVar("Item", bound=Hashable)
 
@@ -24,7 +24,11 @@ class Fold(ABC):
 
     def fold(self, batch: Batch) -> None:
         self.time, hears = batch.time, self.hears
-        for self.position, (event, topic) in enumerate(zip(batch.events, topics(batch), strict=True), batch.seq):
+        topics, distinct, _ = gist(batch)
+        if hears is not None and hears.isdisjoint(distinct):
+            self.position = batch.last_seq
+            return
+        for self.position, (event, topic) in enumerate(zip(batch.events, topics, strict=True), batch.seq):
             if hears is None or topic in hears:
                 self.apply(event)
 

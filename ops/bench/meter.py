@@ -65,7 +65,7 @@ async def cores_used(pids: Sequence[int], seconds: float) -> float:
 async def settle(pids: Sequence[int], seconds: float) -> None:
     """Waits until these use under a fifth of a core, but no longer than `seconds`."""
     deadline = time.monotonic() + seconds
-    while await cores_used(pids, 0.5) >= 0.2 and time.monotonic() < deadline:
+    while await cores_used(pids, 1.5) >= 0.2 and time.monotonic() < deadline:
         pass
 
 

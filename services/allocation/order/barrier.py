@@ -5,7 +5,7 @@ from math import inf
 
 from berth.shared.events import Batch
 from berth.shared.events.base import Service
-from berth.shared.flow import INPUTS, must_answer
+from berth.shared.flow import INPUTS, gist
 
 
 class Barrier:
@@ -18,9 +18,9 @@ class Barrier:
         owed = self._owed.get(batch.service)
         while owed and owed[0][0] <= batch.decided_at:
             origin = min(origin, owed.popleft()[1])
-        for service, owed in self._owed.items():
-            if must_answer(service, batch):
-                owed.append((batch.last_seq, origin))
+        for service in gist(batch).addressees:
+            if service in self._owed:
+                self._owed[service].append((batch.last_seq, origin))
 
     def set_edge(self, edge: Service) -> None:
         if edge is Service.SIMULATOR:

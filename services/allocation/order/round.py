@@ -22,7 +22,7 @@ from berth.shared.events.allocation import (
     ReservationDropped,
 )
 from berth.shared.events.base import workload_of
-from berth.shared.kube.meta import split_key
+from berth.shared.wording import titled
 
 MAX_EFFORT = 1000
 """Plans in one batch, so that the first decisions take effect while the rest are being made.
@@ -185,8 +185,7 @@ def behind(head: Gang, queue: str) -> Obstacle:
 
 
 def _name(gang: Gang) -> str:
-    kind, namespace, name = split_key(workload_of(gang.id))
-    return f"{kind} {namespace}/{name}"
+    return titled(workload_of(gang.id))
 
 
 def _ground(gang: Gang, victim: Gang, queue: str) -> str:
