@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from berth.services.orchestration.gangs import Gang, Order, Terms
 from berth.services.orchestration.shapes import Shapes
 from berth.shared.clock import Instant
-from berth.shared.digest import digest
+from berth.shared.digest import lasting_digest
 from berth.shared.events import Event
 from berth.shared.events.base import GangId, ShapeId
 from berth.shared.events.orchestration import (
@@ -31,7 +31,7 @@ class Draft:
 
     def name(self, shape: Shape) -> ShapeId:
         """It is defined when a request first uses it."""
-        id = digest(shape)
+        id = lasting_digest(shape)
         self._named[id] = shape
         return id
 

@@ -9,7 +9,7 @@ from berth.services.allocation.devices.claims import Claims
 from berth.services.allocation.devices.demand import Ask, Demand, Entry, Source, Want
 from berth.services.allocation.devices.memo import Memo
 from berth.shared.cel import compile_fault, quoted
-from berth.shared.digest import digest
+from berth.shared.digest import digest, lasting_digest
 from berth.shared.events.allocation import Obstacle
 from berth.shared.events.devices import ClaimGrant
 from berth.shared.kube.dra import (
@@ -115,7 +115,7 @@ class Lookup:
                 for each in spec.requests
                 if each.exactly or each.first_available
             )
-            self._wants.keep(name, Want(digest((spec, requests)), spec, requests))
+            self._wants.keep(name, Want(lasting_digest((spec, requests)), spec, requests))
         return self._wants[name]
 
     def _ask(self, name: str, request: ExactRequest) -> Ask:
