@@ -69,6 +69,11 @@ class Planner:
             return groups
         if self._flux and (claim := self._unsettled_claim(groups, self._flux)):
             return Obstacle("devices", f"ResourceClaim {split_key(claim).name} waits for pods to stop")
+        if name := self._claim_on_loan(groups):
+            self.wish.news.add(ANY_POD)
+            return Obstacle(
+                "devices", f"ResourceClaim {name} takes turns on its devices with another stage of a JobSet"
+            )
         if plan := self._best(groups):
             return plan
         _, obstacle = max(self._obstacles, key=lambda pair: pair[0])
@@ -176,6 +181,10 @@ class Planner:
         leaving = (each.booking for each in flux.leaving.values() if each.booking and workload_of(each.id) != own)
         claims = (key for booking in chain(leaving, flux.reserved.values()) for key in booking.shared_claims())
         return min((key for key in claims if key in named), default=None)
+
+    def _claim_on_loan(self, groups: list[list[Option]]) -> str:
+        demands = (ask.demand for group in groups for ask in group[0] if ask.demand and ask.demand.allocated)
+        return max(map(self._cluster.devices.claim_on_loan, demands), default="")
 
     def _tied(self, ask: Ask, others: Sequence[Slots]) -> Ask:
         return tied(self._cluster, ask, range(ask.count), others)

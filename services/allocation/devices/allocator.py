@@ -157,6 +157,11 @@ class Devices:
         shelves = self._catalogue.shelves(node)
         return bool(shelves and (self._site(demand, node)[1].shelves or any(shelf.flaw for shelf in shelves)))
 
+    def claim_on_loan(self, demand: Demand) -> str:
+        """A claim that it names and cannot join yet, since the devices are not the claim's all the time."""
+        keys = ((_claim_key(demand.source.namespace, grant.shared), grant) for grant in demand.allocated)
+        return next((grant.shared for key, grant in keys if self._holdings.is_on_loan(key, grant)), "")
+
     def holders(self, demand: Demand, node: str) -> set[GangId]:
         """The gangs whose leaving could free devices for it."""
         return refusals.holders(self._site(demand, node)[1]) - self._claims.objects.keys()

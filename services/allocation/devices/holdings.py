@@ -33,6 +33,9 @@ class Stage(NamedTuple):
     name: str = ""
     after: tuple[str, ...] = ()
 
+    def takes_turns_with(self, other: "Stage") -> bool:
+        return self.name in other.after or other.name in self.after
+
 
 class Holding(NamedTuple):
     holder: str  # A gang or, if it arrived allocated, the claim itself.
@@ -42,6 +45,9 @@ class Holding(NamedTuple):
     device: str
     share: Amounts | None
     draws: tuple[Draw, ...]
+
+    def hardware(self) -> set[tuple[str, str]]:
+        return {("device", self.device), *(("counter set", draw.counter_set) for draw in self.draws)}
 
 
 class Holdings:
@@ -69,6 +75,19 @@ class Holdings:
         """What gangs hold through a claim that they name."""
         grants = self._by_claim.get(claim)
         return json.decode(min(grants), type=ClaimGrant) if grants else None
+
+    def is_on_loan(self, claim: Key, grant: ClaimGrant) -> bool:
+        """Whether its gang has the same hardware down for a stage that runs before or after those that name it."""
+        pools = (self.in_pool(pool) for pool in {(device.driver, device.pool) for device in grant.devices})
+        return any(
+            (other.holder == own.holder and other.claim != claim)
+            and other.stage.takes_turns_with(own.stage)
+            and other.hardware() & own.hardware()
+            for held in pools
+            for own in held
+            if own.claim == claim
+            for other in held
+        )
 
     def users(self, claim: Key) -> int:
         return self._by_claim[claim].total() if claim in self._by_claim else 0

@@ -116,3 +116,26 @@ def test_a_refusal_names_a_node_that_has_such_devices_or_says_that_none_has():
         == "on equipped, claim gpu: request gpu needs 8 of gpu, and the node has 4 that match, 4 free"
     )
     assert ran.reason("odd") == "no node that has room for it has a device that matches claim gpu (DeviceClass gpu)"
+
+
+@pytest.mark.parametrize("order", [("gpu", "common"), ("common", "gpu")])
+def test_nobody_joins_a_claim_whose_device_another_stage_uses_in_its_turn(order):
+    def claiming(name):
+        return {"resourceClaims": [{"name": "gpu", "resourceClaimName": name}]} if name == "common" else {"claim": name}
+
+    first = o.stage("first", run_for="20s", **claiming(order[0]))
+    second = o.stage("second", run_for="20s", after={"first": "Complete"}, **claiming(order[1]))
+    guest = o.at("1s", o.job("guest", run_for="60s", **claiming("common")))
+    ran = run(
+        BASICS,
+        o.node("n1"),
+        o.resource_slice("n1", 1),
+        claim("common", spec(ask())),
+        o.jobset("set", first, second),
+        guest,
+    )
+    assert ran.states == {"set": "Completed", "guest": "Completed"}
+    assert (
+        ran.pod("guest")["startedAt"]
+        >= ran.pod("set", replicatedJob=("first", "second")[order.index("gpu")])["finishedAt"]
+    )
