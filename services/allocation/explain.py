@@ -149,7 +149,7 @@ def _friends(ledger: Ledger, ask: Ask) -> Iterator[Slots]:
 
 
 def _rehearsed(ledger: Ledger, gang: Gang, holders: list[Gang], blockers: list[Gang]) -> list[Gang] | None:
-    """Adds those that wait ahead of it and would take what is freed. None if that leads to no end."""
+    """Adds those that wait ahead of it and would take what is freed. None if that leads to no end, or to its own."""
     cluster, gangs, ending = ledger.cluster, ledger.gangs, [*holders, *blockers]
     for _ in range(MAX_REHEARSALS):
         with cluster.trial():
@@ -159,7 +159,7 @@ def _rehearsed(ledger: Ledger, gang: Gang, holders: list[Gang], blockers: list[G
             events = Round(cluster, gangs, ledger.backlog, Parking(cluster, gangs, ledger.backlog), ending).run()
         started = [gangs.known[event.gang] for event in events if isinstance(event, GangPlaced | GangReserved)]
         if gang in started:
-            return ending
+            return ending if set(_workloads(ending)).isdisjoint(_workloads([gang])) else None
         if not started:
             break
         ending += started

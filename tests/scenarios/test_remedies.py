@@ -71,7 +71,7 @@ def check(seed):
             if (remedy := answer.remedy) and (remedy.end or remedy.quota or remedy.nodes):
                 assert state_after(log, question_for(answer, result), key) == "Running", answer
                 checked.update(sort for sort in ("end", "quota", "nodes") if getattr(remedy, sort))
-            if answer.never and answer.kind != "Pod":
+            if answer.never and answer.kind != "Pod" and not answer.summary.startswith("Part of it"):
                 others = [other for other in everyone if other != key]
                 assert state_after(log, Question(without=others, until=0), key) == "Pending", answer
                 checked["never"] += 1

@@ -129,7 +129,7 @@ def _explanation(log: Reader, story: Story, seq: int, now: Instant) -> Explanati
 
 def _summary(story: Story, state: WorkloadState, reason: str, explanation: Explanation) -> Iterator[str]:
     if obstacle := explanation.obstacle:
-        subject = "Part of it" if state == "Running" else "It"
+        subject = "Part of it" if state == "Running" or len(story.waiting) > 1 else "It"
         verdict = "cannot start on this cluster as it is" if explanation.never else "cannot start yet"
         yield f"{subject} {'is rejected' if state == 'Rejected' else verdict}: {obstacle.message}."
     elif state == "Pending" and story.waiting:
