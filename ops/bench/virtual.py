@@ -66,9 +66,9 @@ def growth(run: Run) -> Iterator[Figure]:
 
 
 def backlog(run: Run) -> Iterator[Figure]:
-    alone, behind, through = (
-        _cost(run, each) for each in (loads.staggered, loads.behind_a_backlog, loads.through_a_backlog)
-    )
+    trials = [(_cost(run, loads.staggered), _cost(run, loads.behind_a_backlog)) for _ in range(3)]
+    alone, behind = map(min, zip(*trials, strict=True))  # The difference is smaller than one trial's noise.
+    through = _cost(run, loads.through_a_backlog)
     details = {"ms alone": alone.cpu_ms, "ms beside them": behind.cpu_ms}
     yield Figure("cost beside 100,000 blocked workloads", behind.cpu_ms / alone.cpu_ms, "x", at_most(1.2), details)
     details = {"events without": alone.events, "events with": through.events, "ms with": through.cpu_ms}
