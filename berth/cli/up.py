@@ -108,6 +108,6 @@ def _run(setup: "Setup", *, signs_in: bool) -> None:
         gc.freeze()
         print(f"ready: the dashboard is at {dashboard()}" if "gateway" in setup.services else "ready", flush=True)
 
-    gc.set_threshold(50_000, 20, 100)  # State is large and has few cycles, so the default spends long finding none.
+    gc.set_threshold(50_000, 20, 5)  # State is large and has few cycles, so the default spends long finding none.
     with telemetry.running():
         asyncio.run(until_terminated(run(setup, announce)))

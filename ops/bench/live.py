@@ -90,5 +90,5 @@ async def _fill_and_rest(deployment: Deployment, run: Run) -> list[Figure]:
     return [
         memory,
         Figure("100,000 workloads, from `apply` to blocked", seconds, "s", details={"MiB": berth.usage.peak_mib}),
-        Figure("CPU that they add while idle", max(0, beside - without), "% of a core", at_most(1), details),
+        Figure("CPU that they add while idle", max(0, round(beside - without, 1)), "% of a core", at_most(1), details),
     ]

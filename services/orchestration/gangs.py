@@ -103,6 +103,10 @@ class Applicant(ABC):
     def requested(self, gang: Gang, decided_at: int) -> None:
         self.gangs[gang.id] = gang
 
+    def disown_gangs(self) -> None:
+        for gang in self.gangs.values():
+            gang.owner = None
+
     def withdrawn(self, gang: Gang) -> None:
         self.gangs.pop(gang.id, None)
 

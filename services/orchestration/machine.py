@@ -126,8 +126,7 @@ class Orchestration(Roster[_Entry]):
         del self._applicants[applicant.key]
         self._back_offs.set(applicant, None)
         self._orphans |= applicant.gangs
-        for gang in applicant.gangs.values():
-            gang.owner = None
+        applicant.disown_gangs()
 
     def dependent_applied(self, entry: _Entry, job: JobId, dependent: Job | Pod, is_new: bool) -> None:
         if isinstance(entry, BatchWorkload):

@@ -122,6 +122,12 @@ class Pods(Applicant):
                 else:
                     ranks.append(None)
 
+    def disown_gangs(self) -> None:
+        """Without its seats it is in no cycle with its members, and is freed at once."""
+        super().disown_gangs()
+        for gang in self.gangs:
+            del self._seats[gang]
+
     def withdrawn(self, gang: Gang) -> None:
         self.gangs.pop(gang.id, None)
         for member in self._holders(gang):

@@ -247,8 +247,10 @@ class Simulator(Roster[_Entry]):
     def left(self, entry: _Entry) -> None:
         self._expiries.set(entry.key, None)
         self._controllers.pod_left(entry.key, self.position)
-        for run in _runs_of(entry):
-            self._alarms.set(run, None)
+        if isinstance(entry, BatchRun):
+            self._delete_jobs(entry)
+        else:
+            self._alarms.set(entry, None)
         for shares in list(self._pool.of_workload(entry.key).values()):
             for share in list(shares):
                 self._pool.dismiss(share, "its workload was deleted")

@@ -1,5 +1,6 @@
 """Seeded runs of all the services in which batches overtake each other, as they do on the wall clock."""
 
+import gc
 import pickle
 from random import Random
 
@@ -12,6 +13,7 @@ from berth.shared.events import Batch
 from berth.shared.events.allocation import GangPlaced
 from berth.shared.events.edge import GangVacated, PodsEnded, PodsStarted
 from berth.shared.events.orchestration import GangRequested, GangWithdrawn
+from berth.shared.log.snapshots import collector_paused
 from tests.support.objects import at, deleted_at, flattened, job, jobset, node, pod
 from tests.support.random_cluster import random_cluster
 from tests.support.run import Run, read, run
@@ -103,3 +105,17 @@ def test_memory_follows_live_work():
         return len(pickle.dumps((machines.simulator, machines.orchestration)))
 
     assert size_after(300) < size_after(30) + 200
+
+
+def test_deleted_work_is_freed_without_the_collector_which_seldom_runs():
+    def garbage_after(rounds):
+        work = ([job(f"j{each}", run_for="1h"), pod(f"p{each}"), jobset(f"s{each}")] for each in range(rounds))
+        objects = read(node(cpu=64), [deleted_at("70s", made) for made in flattened(work)])
+        gc.collect()
+        with collector_paused():
+            simulation = Simulation()
+            simulation.submit(objects, Config())
+            simulation.run()
+            return gc.collect()
+
+    assert garbage_after(100) < 100
