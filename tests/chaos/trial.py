@@ -187,7 +187,8 @@ class Trial:
             positions = {each.follower.position for each in others} | {self.published()[-1]["seq"]}
             is_led = sum(each.leading for each in journals) == 1 and len(leaders) == len(SERVICES) - 1
             is_due = any(each.machine.next_deadline() for each in leaders if isinstance(each, Shell))
-            if is_led and not is_due and len(positions) == 1 and positions == last:
+            is_in_flight = any(each.follower.tentative for each in leaders)  # A lost append has yet to be sent again.
+            if is_led and not (is_due or is_in_flight) and len(positions) == 1 and positions == last:
                 return
             last = positions
 
