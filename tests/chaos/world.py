@@ -83,6 +83,7 @@ class World:
         self.listeners = defaultdict(list)  # By subject: (process, callback).
         self.stream = []
         self.processes = []
+        self.answering = set()  # Or the collector would find, and log, the tasks of a dead process.
 
     def clock(self):
         return round((START + asyncio.get_running_loop().time()) * 1e6)
@@ -165,7 +166,7 @@ class Process(Bus):
         return _unpacked(reply, route.reply)
 
     def serve(self, route, answer):
-        answering = set()
+        answering = self.world.answering
 
         async def respond(request, asker, deliver):
             try:

@@ -75,6 +75,9 @@ class Placer:
         """`placed` are the gang's other slots, which must not be held."""
         with self._cluster.trial():
             self._cluster.hold(Booking(self._gang, [each for each in placed if overlap(each.pod_set, ask.pod_set)]))
+            demand = looked_up_again(self._cluster, ask).demand
+            if demand and (name := self._cluster.devices.claim_on_loan(demand)):
+                return Obstacle("devices", f"another stage has the devices of ResourceClaim {name} at the same time")
             earlier = [each.nodes for each in placed if not overlap(each.pod_set, ask.pod_set)]
             familiar = self._cluster.nodes.only(np.concatenate(earlier)) if earlier else None
             for domain in preferred_domains(self._cluster, ask, placed):

@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from berth.engine.verify import verify
 from berth.shared.events.allocation import GangBlocked
 from tests.services.allocation.devices.rig import ask, claim, device, spec, template
 from tests.support import objects as o
@@ -139,3 +140,18 @@ def test_nobody_joins_a_claim_whose_device_another_stage_uses_in_its_turn(order)
         ran.pod("guest")["startedAt"]
         >= ran.pod("set", replicatedJob=("first", "second")[order.index("gpu")])["finishedAt"]
     )
+
+
+@pytest.mark.parametrize("gpus", [1, 2])
+def test_a_stage_joins_no_claim_whose_device_a_stage_beside_it_has(gpus):
+    common = {"resourceClaims": [{"name": "gpu", "resourceClaimName": "common"}]}
+    stages = (
+        o.stage("beside", **common),
+        o.stage("first", 4, **common),
+        o.stage("second", cpu=2, claim="gpu", after={"first": "Complete"}),
+    )
+    ran = run(
+        BASICS, o.node("n1"), o.resource_slice("n1", gpus), claim("common", spec(ask())), o.jobset("set", *stages)
+    )
+    assert not verify(ran.batches).violations
+    assert ran.state("set") == ("Completed" if gpus == 2 else "Pending")
