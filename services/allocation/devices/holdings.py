@@ -77,12 +77,7 @@ class Holdings:
         return json.decode(min(grants), type=ClaimGrant) if grants else None
 
     def is_on_loan(self, claim: Key, grant: ClaimGrant) -> bool:
-        """Whether it has these devices only while some stages of its gang run.
-
-        A stage before or after those has the same hardware for another claim, or other hardware for this one.
-        """
-        if len(self._by_claim.get(claim, ())) > 1:
-            return True
+        """Whether its gang has the same hardware down for a stage that runs before or after one that names it."""
         pools = (self.in_pool(pool) for pool in {(device.driver, device.pool) for device in grant.devices})
         return any(
             (other.holder == own.holder and other.claim != claim)

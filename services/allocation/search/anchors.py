@@ -1,14 +1,17 @@
 """Where to allocate a claim that several pods of a gang name, since all of them must then reach its devices."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
 
 from berth.services.allocation.cluster.asks import Ask
+from berth.services.allocation.cluster.bookings import Slots
 from berth.services.allocation.cluster.state import Cluster
 from berth.services.allocation.devices import Demand
 from berth.shared.events.allocation import Obstacle
+from berth.shared.events.base import GangId
 from berth.shared.events.devices import SlotDevices
 
 
@@ -32,6 +35,23 @@ def anchors(cluster: Cluster, asks: Sequence[Ask]) -> Iterator[SlotDevices]:
         untried &= ~reach
         if all(copies[reach].sum() >= ask.count for ask, copies in rooms):
             yield grants
+
+
+@contextmanager
+def claims_kept(cluster: Cluster, gang: GangId, ask: Ask, others: Sequence[Slots]) -> Iterator[None]:
+    """Holds those of the other stages' claims that it names too, since a claim has one allocation for all stages."""
+    named = _names(ask.demand) if ask.demand else set()
+    kept = [
+        (tuple(grant for grant in next(slots.each_devices(), ()) if grant.shared in named), slots.pod_set)
+        for slots in (others if named else ())
+    ]
+    for grants, pod_set in kept:
+        cluster.devices.hold(gang, grants, pod_set)
+    try:
+        yield
+    finally:
+        for grants, pod_set in kept:
+            cluster.devices.release(gang, grants, pod_set)
 
 
 def looked_up_again(cluster: Cluster, ask: Ask) -> Ask:

@@ -12,7 +12,7 @@ from berth.services.allocation.cluster.asks import Ask
 from berth.services.allocation.cluster.bookings import Booking, Slots, overlap
 from berth.services.allocation.cluster.state import Cluster
 from berth.services.allocation.cluster.tree import domain_noun
-from berth.services.allocation.search.anchors import anchors, looked_up_again
+from berth.services.allocation.search.anchors import anchors, claims_kept, looked_up_again
 from berth.services.allocation.search.equipment import Equipment
 from berth.services.allocation.search.exact import OutOfSteps, Sharing
 from berth.services.allocation.search.misfit import misfit
@@ -73,12 +73,13 @@ class Placer:
 
     def place_beside(self, ask: Ask, placed: Sequence[Slots]) -> Found:
         """`placed` are the gang's other slots, which must not be held."""
-        with self._cluster.trial():
+        in_turn = [each for each in placed if not overlap(each.pod_set, ask.pod_set)]
+        with self._cluster.trial(), claims_kept(self._cluster, self._gang, ask, in_turn):
             self._cluster.hold(Booking(self._gang, [each for each in placed if overlap(each.pod_set, ask.pod_set)]))
-            demand = looked_up_again(self._cluster, ask).demand
-            if demand and (name := self._cluster.devices.claim_on_loan(demand)):
+            ask = looked_up_again(self._cluster, ask)
+            if ask.demand and (name := self._cluster.devices.claim_on_loan(ask.demand)):
                 return Obstacle("devices", f"another stage has the devices of ResourceClaim {name} at the same time")
-            earlier = [each.nodes for each in placed if not overlap(each.pod_set, ask.pod_set)]
+            earlier = [each.nodes for each in in_turn]
             familiar = self._cluster.nodes.only(np.concatenate(earlier)) if earlier else None
             for domain in preferred_domains(self._cluster, ask, placed):
                 if slots := SetPlacer(self._cluster, self._gang, replace(ask, within=domain)).place(familiar):
