@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Collection, Hashable, Mapping
 from functools import lru_cache
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 Item = TypeVar("Item", bound=Hashable)
 
@@ -47,3 +47,16 @@ def _shortest_path(spare: list[dict[int, int]], source: int, sink: int) -> list[
         path.append((came_from[head], head))
         head = came_from[head]
     return path
+
+
+class Ordered(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def after(self) -> tuple[str, ...]: ...
+
+
+def overlap(one: Ordered, other: Ordered) -> bool:
+    """Whether two pod sets of one gang can run at the same time."""
+    return one.name not in other.after and other.name not in one.after

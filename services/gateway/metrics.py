@@ -12,7 +12,7 @@ from berth.shared.events.base import GangId, Service
 from berth.shared.events.edge import NodeRefused
 from berth.shared.events.facts import EdgeLost, EdgeSynced
 from berth.shared.events.orchestration import GangRequested, GangWithdrawn
-from berth.shared.flow import INPUTS, must_answer
+from berth.shared.flow import INPUTS, gist
 from berth.shared.machine import Fold
 
 DECISION_SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0)
@@ -66,9 +66,9 @@ class Metrics(Fold):
         answered = self._unanswered.get(batch.service)
         while answered and answered[0][0] <= batch.decided_at:
             answered.popleft()
-        for service, inputs in self._unanswered.items():
-            if must_answer(service, batch):
-                inputs.append((batch.last_seq, batch.time))
+        for service in gist(batch).addressees:
+            if service in self._unanswered:
+                self._unanswered[service].append((batch.last_seq, batch.time))
 
     def apply(self, event: Event) -> None:
         match event:

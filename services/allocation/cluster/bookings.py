@@ -88,10 +88,6 @@ class Booking:
         return chosen, others
 
 
-def overlap(one: PodSet, other: PodSet) -> bool:
-    return one.name not in other.after and other.name not in one.after
-
-
 def usage_of(charged: Sequence[tuple[PodSet, int, tuple[Charge, ...]]]) -> Usage:
     """The quota that so many slots of each pod set take, at their peak."""
     after = {pod_set.name: pod_set.after for pod_set, _, _ in charged if pod_set.after}

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from berth.shared.events.devices import ClaimGrant, DeviceGrant
 from berth.shared.kube.meta import Key
+from berth.shared.peak import overlap
 
 PoolId = tuple[str, str]
 """Driver and pool."""
@@ -32,9 +33,6 @@ class Stage(NamedTuple):
 
     name: str = ""
     after: tuple[str, ...] = ()
-
-    def takes_turns_with(self, other: "Stage") -> bool:
-        return self.name in other.after or other.name in self.after
 
 
 class Holding(NamedTuple):
@@ -81,7 +79,7 @@ class Holdings:
         pools = (self.in_pool(pool) for pool in {(device.driver, device.pool) for device in grant.devices})
         return any(
             (other.holder == own.holder and other.claim != claim)
-            and other.stage.takes_turns_with(own.stage)
+            and not overlap(other.stage, own.stage)
             and other.hardware() & own.hardware()
             for held in pools
             for own in held

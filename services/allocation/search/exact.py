@@ -16,10 +16,10 @@ import numpy as np
 
 from berth.services.allocation.arrays import Counts, Mask
 from berth.services.allocation.cluster.asks import Ask
-from berth.services.allocation.cluster.bookings import overlap
 from berth.services.allocation.cluster.room import Room
 from berth.services.allocation.search.equipment import Equipment
 from berth.services.allocation.search.topology import Layout
+from berth.shared.peak import overlap
 
 MAX_STEPS = 300_000
 MAX_SETS = 8

@@ -9,7 +9,7 @@ import numpy as np
 
 from berth.services.allocation.arrays import Counts, Mask
 from berth.services.allocation.cluster.asks import Ask
-from berth.services.allocation.cluster.bookings import Booking, Slots, overlap
+from berth.services.allocation.cluster.bookings import Booking, Slots
 from berth.services.allocation.cluster.state import Cluster
 from berth.services.allocation.cluster.tree import domain_noun
 from berth.services.allocation.search.anchors import anchors, claims_kept, looked_up_again
@@ -20,6 +20,7 @@ from berth.services.allocation.search.set_placer import SetPlacer
 from berth.services.allocation.search.ties import preferred_domains
 from berth.shared.events.allocation import Obstacle
 from berth.shared.events.base import GangId
+from berth.shared.peak import overlap
 
 MAX_PERMUTED_GROUPS = 4  # More are tried only forwards and backwards.
 MAX_DOMAINS = 16  # For a group, of the tightest, and as many again of the roomiest.
