@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable, Hashable
 from typing import NamedTuple
 
@@ -35,15 +36,22 @@ class Chores:
         self._interval = workers / per_second if per_second else 0
         self._queue: asyncio.Queue[Chore] = asyncio.Queue()
         self._taken: set[Hashable] = set()
+        self._undone: dict[Hashable, float] = {}  # When each that is queued or under way was asked for, oldest first.
         self._failures: dict[Hashable, int] = {}
 
     @property
     def backlog(self) -> int:
         return self._queue.qsize()
 
+    @property
+    def lag_seconds(self) -> float:
+        now = time.monotonic()
+        return now - next(iter(self._undone.values()), now)
+
     def add(self, chore: Chore) -> None:
         if chore.name not in self._taken:
             self._taken.add(chore.name)
+            self._undone[chore.name] = time.monotonic()
             self._queue.put_nowait(chore)
 
     async def run(self) -> None:
@@ -52,7 +60,9 @@ class Chores:
     async def _serve(self) -> None:
         while True:
             chore = await self._queue.get()
-            if pause := await self._try(chore):
+            pause = await self._try(chore)
+            del self._undone[chore.name]
+            if pause:
                 asyncio.get_running_loop().call_later(pause, self._finish, chore)
             else:
                 self._finish(chore)

@@ -59,6 +59,11 @@ class Reconciler:
     def is_busy(self) -> bool:
         return self._writes.backlog > 0
 
+    @property
+    def lag_seconds(self) -> float:
+        """Of the writes that place pods. The others are held back on purpose."""
+        return self._writes.lag_seconds
+
     async def write(self) -> None:
         """In shadow mode nothing is ever asked of these."""
         await race(self._writes.run(), self._evictions.run(), self._feedback.run())

@@ -19,7 +19,7 @@ from berth.shared.events import Batch, Event
 from berth.shared.events.base import Service
 from berth.shared.events.facts import EdgeLost, EdgeSynced, ObjectApplied
 from berth.shared.kube.dra import DeviceClass, ResourceClaim, ResourceClaimTemplate
-from berth.shared.log.protocol import Draft
+from berth.shared.log.protocol import BRIDGE_LAG, TICK, Draft
 from berth.shared.shell import Deposed, Follower, Leader, Term, wall_clock
 from berth.shared.shell.runner import race
 from berth.shared.telemetry import Trail
@@ -71,7 +71,15 @@ class Bridge(Leader):
 
         with self.follower.listening(heard):
             watching = (watch.run() for watch in self._watches)
-            await race(self._reconcile(term, record, reconciler), reconciler.write(), *watching)
+            reconciling = self._reconcile(term, record, reconciler)
+            await race(reconciling, reconciler.write(), self._tell_lag(reconciler), *watching)
+
+    async def _tell_lag(self, reconciler: Reconciler) -> None:
+        """Only while it sees the cluster. Gateways add the time since they last heard."""
+        while True:
+            if not self.behind:
+                await self._bus.publish(BRIDGE_LAG, reconciler.lag_seconds)
+            await asyncio.sleep(2 * TICK)
 
     async def _reconcile(self, term: Term, record: Record, reconciler: Reconciler) -> None:
         while self.follower[Record] is record:

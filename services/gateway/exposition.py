@@ -16,9 +16,9 @@ from berth.shared.clock import SECOND, Instant
 from berth.shared.events.allocation import SetPlacement
 
 
-def render(view: View, metrics: Metrics, now: Instant, silence_seconds: float = 0) -> bytes:
+def render(view: View, metrics: Metrics, now: Instant, silence_seconds: float, bridge_current_at: Instant) -> bytes:
     families = [*_backlog(metrics, now), *_quota(view), *_room(view), *_devices(view), *_cache(view)]
-    return generate_latest(_Collector([*families, *_health(metrics, now, silence_seconds)]))
+    return generate_latest(_Collector([*families, *_health(metrics, now, silence_seconds, bridge_current_at)]))
 
 
 class _Collector(list[Metric]):
@@ -88,8 +88,8 @@ def _cache(view: View) -> Iterator[Metric]:
     yield _gauge("cache_dropped_bytes", "The size of those labels.", sum(node.bytes_dropped for node in nodes))
 
 
-def _health(metrics: Metrics, now: Instant, silence_seconds: float) -> Iterator[Metric]:
-    lags = {(service.value,): lag / SECOND for service, lag in metrics.lags(now).items()}
+def _health(metrics: Metrics, now: Instant, silence_seconds: float, bridge_current_at: Instant) -> Iterator[Metric]:
+    lags = {(service.value,): lag / SECOND for service, lag in metrics.lags(now, bridge_current_at).items()}
     yield _gauges("service_lag_seconds", "The age of a service's oldest unanswered input.", ["service"], lags)
     yield _gauge("journal_silence_seconds", "Since this gateway last heard the journal.", silence_seconds)
     yield _gauge("edge_synced", "Whether the log holds the whole cluster.", metrics.synced)

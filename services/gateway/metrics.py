@@ -53,10 +53,12 @@ class Metrics(Fold):
         self.synced = False
         self._unanswered: dict[Service, deque[tuple[int, Instant]]] = {service: deque() for service in INPUTS}
 
-    def lags(self, now: Instant) -> dict[Service, Duration]:
+    def lags(self, now: Instant, bridge_current_at: Instant) -> dict[Service, Duration]:
         """The age of each service's oldest input that it has not answered. It grows while a service is down."""
         oldest = {service: inputs[0][1] if inputs else now for service, inputs in self._unanswered.items()}
         oldest[Service.ALLOCATION] = next((gang.since for gang in self.waiting.values() if not gang.cause), now)
+        if Service.SIMULATOR not in oldest:
+            oldest[Service.BRIDGE] = bridge_current_at
         return {service: max(0, now - since) for service, since in oldest.items()}
 
     def fold(self, batch: Batch) -> None:

@@ -22,9 +22,11 @@ from berth.services.gateway.web import build_app
 from berth.shared.bus import Bus, Message, Route, Unavailable
 from berth.shared.client import api
 from berth.shared.client.errors import decode_reply
+from berth.shared.clock import SECOND
 from berth.shared.config import Config
 from berth.shared.events.base import Service
 from berth.shared.log.client import TIMEOUT
+from berth.shared.log.protocol import BRIDGE_LAG
 from berth.shared.shell import Follower, Leader, Term, wall_clock
 
 log = logging.getLogger(__name__)
@@ -42,6 +44,14 @@ class Gateway(Leader):
         self.serving = asyncio.Event()
         self._config = config
         self._intake: Intake | None = None
+        self._bridge_current_at = wall_clock()  # The bridge has dealt with all that came before.
+
+    async def run(self) -> None:
+        async with self._bus.subscribe(BRIDGE_LAG, self._hear_bridge):
+            await super().run()
+
+    def _hear_bridge(self, lag_seconds: float) -> None:
+        self._bridge_current_at = wall_clock() - round(lag_seconds * SECOND)
 
     async def takes_work(self) -> None:
         """A leader is ready a moment before it has subscribed."""
@@ -104,7 +114,8 @@ class Gateway(Leader):
 
         from berth.services.gateway.exposition import render
 
-        page = render(self.reads.view, self.follower[Metrics], wall_clock(), self.follower.silence)
+        follower = self.follower
+        page = render(self.reads.view, follower[Metrics], wall_clock(), follower.silence, self._bridge_current_at)
         return web.Response(body=page, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
 

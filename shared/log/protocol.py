@@ -161,3 +161,6 @@ SAVE_SNAPSHOT = Route(f"{_PREFIX}.snapshot.save", SaveSnapshot, bool)
 FIND_SNAPSHOT = Route(f"{_PREFIX}.snapshot.find", FindSnapshot, Found)
 SEARCH = Route(f"{_PREFIX}.search", Search, Matches)
 LOCATE = Route(f"{_PREFIX}.locate", Locate, int)
+
+BRIDGE_LAG: Topic[float] = Topic("berth.bridge.lag", float)
+"""In seconds. The bridge has to say it, since the log cannot show what has yet to be read from a cluster."""

@@ -1,6 +1,7 @@
 """What a test does and sees in its own namespace."""
 
 import json
+import re
 from urllib.parse import urlencode
 from urllib.request import Request, urlopen
 
@@ -49,12 +50,18 @@ class Scheduler(Berth):
     def ask(self, *arguments):
         return berth(*arguments, "--data", self.data)
 
+    def get(self, path):
+        address, token = ((self.data / each).read_text().strip() for each in ("address", "read-token"))
+        request = Request(address + path, headers={"Authorization": f"Bearer {token}"})
+        with urlopen(request, timeout=PATIENCE_SECONDS) as answer:
+            return answer.read().decode()
+
     def read(self, call, **query):
         """Over HTTP, which is cheap enough to poll."""
-        address, token = ((self.data / each).read_text().strip() for each in ("address", "read-token"))
-        request = Request(f"{address}/api/v1/{call}?{urlencode(query)}", headers={"Authorization": f"Bearer {token}"})
-        with urlopen(request, timeout=PATIENCE_SECONDS) as answer:
-            return json.load(answer)
+        return json.loads(self.get(f"/api/v1/{call}?{urlencode(query)}"))
+
+    def bridge_lag(self):
+        return float(re.search(r'berth_service_lag_seconds{service="bridge"} (.*)', self.get("/metrics"))[1])
 
     def events(self, type, namespace=""):
         return [each for each in self.read("events", types=type)["events"] if namespace in json.dumps(each)]

@@ -54,9 +54,17 @@ def test_api_server_is_killed_in_the_middle_of_binding_a_gang(plane, kube, sched
         plane.server.kill()
         released.set()
         wait_until(lambda: len(scheduler.events("edge.lost")) > losses)
+        wait_until(lambda: scheduler.bridge_lag() > 2, "the lag to grow")
         plane.server.start()
         plane.controllers.restart()  # Or else its own watches would back off for half a minute.
     assert len(scheduler.events("gang.placed", kube.namespace)) == 1
+
+
+def test_the_bridges_lag_grows_while_a_binding_hangs(plane, kube, scheduler):
+    with half_bound_gang(plane, kube):
+        wait_until(lambda: scheduler.bridge_lag() > 3, "the lag to grow")
+        assert scheduler.bridge_lag() > 3
+    wait_until(lambda: scheduler.bridge_lag() < 2, "the lag to go")
 
 
 def test_binding_that_is_on_its_way_cannot_land_once_its_room_is_given_to_another(plane, kube, scheduler):

@@ -32,7 +32,7 @@ def scrape(batches, seconds):
     for batch in batches:
         view.fold(batch)
         metrics.fold(batch)
-    families = text_string_to_metric_families(render(view, metrics, seconds * SECOND).decode())
+    families = text_string_to_metric_families(render(view, metrics, seconds * SECOND, 0, 0).decode())
     return {
         " ".join([sample.name.removeprefix("berth_"), *sample.labels.values()]): sample.value
         for family in families
