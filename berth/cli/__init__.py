@@ -96,6 +96,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's threads would spin on every core, and help nothing.
     status = run(sys.argv[1:])
     gc.freeze()  # Or else Python, on its way out, searches all that the command built for cycles.
     sys.exit(status)

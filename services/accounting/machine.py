@@ -1,5 +1,6 @@
 """The accounting service."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -54,7 +55,7 @@ class Accounting(Machine):
         self._shapes: dict[ShapeId, Shape] = {}
         self._prices: dict[ShapeId, ShapePriced] = {}
         self._terms: dict[GangId, Terms] = {}
-        self._peers: dict[Terms, _Peers] = {}
+        self._peers: defaultdict[Terms, _Peers] = defaultdict(_Peers)
         self._queues: dict[str, QueueChecked] = {}
         self._cohorts: dict[str, CohortChecked] = {}
         self._resized: dict[tuple[GangId, str, int], tuple[int, PodResized]] = {}
@@ -66,7 +67,7 @@ class Accounting(Machine):
         match event:
             case GangRequested():
                 self._terms[event.gang] = terms = self._terms_of(event)
-                self._peers.setdefault(terms, _Peers()).gangs[event.gang] = None
+                self._peers[terms].gangs[event.gang] = None
                 self._new_gangs.add(event.gang, self.position)
             case GangPriced() if event.gang in self._terms:
                 logged = Standing(event.queue, event.priority, event.never_preempts, event.hold, event.drain)
@@ -108,8 +109,11 @@ class Accounting(Machine):
 
     def _terms_of(self, request: GangRequested) -> Terms:
         """As in Kueue, a gang has the priority of its first pod set that names a class."""
-        shapes = [self._shapes[pod_set.shape] for pod_set in request.pod_sets]
-        shape = next((each for each in shapes if each.spec.priority_class_name), shapes[0])
+        for pod_set in request.pod_sets:
+            if (shape := self._shapes[pod_set.shape]).spec.priority_class_name:
+                break
+        else:
+            shape = self._shapes[request.pod_sets[0].shape]
         spec = shape.spec
         return Terms(
             shape.namespace,

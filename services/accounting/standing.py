@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from berth.services.accounting.catalog import Catalog
 from berth.shared.kube.kueue import ClusterQueue, LocalQueue, WorkloadPriorityClass
 from berth.shared.kube.policies import Namespace, PriorityClass
@@ -13,7 +15,7 @@ _BUILT_IN = {
 }
 
 
-class Terms(NamedTuple):
+class Terms(Struct, frozen=True, cache_hash=True, gc=False):
     """All that a gang's standing depends on, apart from the catalog. Many gangs have the same."""
 
     namespace: str

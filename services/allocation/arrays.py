@@ -1,5 +1,7 @@
 """The vectors that allocation reckons with. Unless it is said otherwise, they have an entry for each node."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,7 +12,13 @@ Scores = NDArray[np.float64]
 Indexes = NDArray[np.int64]
 """Some nodes, by their place in the other vectors."""
 
-Selection = Indexes | slice
+Selection = Indexes | int
+"""Some nodes, or one. For one the same sums are done on scalars, which is several times quicker."""
+
+
+def least(first: Any, second: Any) -> Any:
+    """Of scalars, or node by node."""
+    return np.minimum(first, second) if np.ndarray in (type(first), type(second)) else min(first, second)
 
 
 def tally(nodes: Indexes, size: int) -> Counts:

@@ -1,6 +1,7 @@
 """The allocation service."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from berth.services.allocation import upkeep, world
 from berth.services.allocation.cluster.gangs import Gang
@@ -32,9 +33,9 @@ from berth.shared.explanation import Explanation
 from berth.shared.kube.meta import Key
 from berth.shared.machine import Agenda, Machine
 
-_OF_A_KNOWN_GANG = (
-    *(GangPriced, GangPlaced, GangVacated, GangWithdrawn, GangBlocked, GangReserved),
-    *(ReservationDropped, GangEvicted, SlotsVacated, SlotsLost, SlotsMoved, SlotRepriced),
+_OF_A_KNOWN_GANG = frozenset(
+    {GangPriced, GangPlaced, GangVacated, GangWithdrawn, GangBlocked, GangReserved}
+    | {ReservationDropped, GangEvicted, SlotsVacated, SlotsLost, SlotsMoved, SlotRepriced}
 )
 
 
@@ -72,9 +73,9 @@ class Allocation(Machine):
             self._is_open = self._is_open or (self._synced_at is not None and horizon > self._synced_at)
             self._ledger.let_through(horizon)
 
-    def apply(self, event: Event) -> None:
+    def apply(self, event: Any) -> None:
         ledger = self._ledger
-        if isinstance(event, _OF_A_KNOWN_GANG):
+        if type(event) in _OF_A_KNOWN_GANG:
             if gang := ledger.gangs.known.get(event.gang):
                 self._apply_to(gang, event)
             elif isinstance(event, GangPlaced | GangReserved):  # It is void, and others were blocked on its account.
@@ -146,15 +147,16 @@ class Allocation(Machine):
         match event:
             case GangPriced():
                 ledger.price(gang, event)
-            case GangPlaced() | GangReserved() if not runs:
-                if isinstance(event, GangPlaced):
-                    self._learn(gang)
-                booking = ledger.book(gang, event, self.position)
-                ledger.cluster.devices.apply(event)
-                if gang.request.arrives_bound:
-                    self._suspect(ledger.cluster.overbooked(booking))
             case GangVacated():
                 ledger.forget(gang)
+            case GangPlaced() if not runs:
+                self._learn(gang)
+                booking = ledger.book(gang, event, self.position)
+                ledger.cluster.devices.placed(event)
+                if gang.request.arrives_bound:
+                    self._suspect(ledger.cluster.overbooked(booking))
+            case GangReserved() if not runs:
+                ledger.book(gang, event, self.position)
             case GangWithdrawn():
                 if gang.evicted or not (runs or gang.heir):
                     self._forfeited.add(gang.id)

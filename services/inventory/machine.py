@@ -51,7 +51,7 @@ class Inventory(Machine):
         match event:
             case GangRequested() if self._repelling and event.arrives_bound:
                 self._need(event.gang, {key for each in event.pod_sets for key in self._repelling.get(each.shape, ())})
-            case GangVacated() if self._needed.counts:
+            case GangVacated() if event.gang in self._needed:
                 self._need(event.gang, set())
             case ObjectApplied(object=Node() as node):
                 if self._nodes.put(node):

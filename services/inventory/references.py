@@ -15,6 +15,9 @@ class References:
         self._keys: dict[Hashable, set[str]] = {}
         self.counts: Counter[str] = Counter()
 
+    def __contains__(self, referrer: Hashable) -> bool:
+        return referrer in self._keys
+
     def put(self, referrer: Hashable, keys: set[str]) -> bool:
         """Whether this changes the keys that are referred to."""
         before = self._keys.pop(referrer, set())

@@ -1,7 +1,6 @@
 """Which slots a Job or a JobSet lacks, and the pod sets that ask for them."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -32,14 +31,13 @@ Lack = dict[str, list[int]]
 """By stage and job index, how many slots are needed and not held."""
 
 
-class Demand(NamedTuple):
-    workload: Job | JobSet
-    stages: Mapping[str, Stage]
-    observed: Mapping[str, PodSpec]  # By stage, what its real pods are like.
+class Demand:
+    __slots__ = ("is_per_stage", "observed", "stages", "workload")
 
-    @property
-    def is_per_stage(self) -> bool:
-        return self.workload.metadata.annotations.get(ADMIT) == PER_STAGE
+    def __init__(self, workload: Job | JobSet, stages: Mapping[str, Stage], observed: Mapping[str, PodSpec]) -> None:
+        self.workload, self.stages = workload, stages
+        self.observed = observed  # By stage, what its real pods are like.
+        self.is_per_stage = workload.metadata.annotations.get(ADMIT) == PER_STAGE
 
     def lack(self, progress: Progress, gangs: Iterable[Gang]) -> Lack:
         stages: Iterable[Stage] = self.stages.values()

@@ -54,7 +54,7 @@ class Orchestration(Roster[_Entry]):
         draft = Draft(now, self._shapes, self._gang_count)
         draft.withdraw(self._orphans.values(), "its workload was deleted")
         draft.events += [farewell for _, farewell in self._farewells.values()]
-        for applicant in sorted({*self._agenda, *rested}, key=attrgetter("born", "key")):
+        for applicant in sorted(dict.fromkeys([*self._agenda, *rested]), key=attrgetter("born", "key")):
             if applicant == self._applicants.get(applicant.key):
                 applicant.review(draft)
         events = draft.finish()

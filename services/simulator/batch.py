@@ -60,6 +60,8 @@ class BatchRun(BatchEntry):
                 self.templates[name].update(script, pod.spec)
             else:
                 self.templates[name] = Template(script, pod.spec)
+        for (name, _), run in self.jobs.items():
+            run.stage = self.stages[name]
 
     def rescript(self, run_for: Duration) -> None:
         """A new default also holds for the pods that run by the old one."""

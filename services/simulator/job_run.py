@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Literal
 
 from berth.services.simulator.report import Report
-from berth.services.simulator.runs import Run, earliest, is_ready_at_once, vacate
+from berth.services.simulator.runs import Run, is_ready_at_once, vacate
 from berth.services.simulator.script import Script
 from berth.services.simulator.tally import DEADLINE_EXCEEDED, POD_PREFIX, Failure, Tally
 from berth.shared.clock import SECOND, Instant
@@ -26,6 +26,7 @@ class JobRun(Run):
         stage, job_index = job
         super().__init__(owner.templates[stage], (owner.born, list(owner.stages).index(stage), job_index))
         self.owner, self.key, self.job = owner, owner.key, job
+        self.stage: Stage = owner.stages[stage]
         self.attempt, self.job_attempt = owner.attempt, owner.job_attempts.get(job, 0)
         self.tally = Tally()
         self.active_since: Instant | None = None  # None until it is created, and while it is suspended.
@@ -33,10 +34,6 @@ class JobRun(Run):
         self.logged: JobProgressed | None = None
         self.given: JobProgressed | None = None  # How it had ended before it came to Berth.
         self._pods_made = 0
-
-    @property
-    def stage(self) -> Stage:
-        return self.owner.stages[self.job[0]]
 
     @property
     def name(self) -> str:
@@ -48,10 +45,6 @@ class JobRun(Run):
         if seconds is None or self.active_since is None or self.outcome:
             return None
         return self.active_since + seconds * SECOND
-
-    @property
-    def alarm(self) -> Instant | None:
-        return earliest(super().alarm, self.deadline)
 
     def resume_from(self, status: JobStatus, progress: JobProgressed) -> None:
         self.tally.resume_from(status, self.stage)
@@ -70,9 +63,10 @@ class JobRun(Run):
         return self.active_since is not None and self.owner.may_start_pods
 
     def review(self, report: Report, shares: Sequence[Share]) -> bool:
-        if any(share.bound for share in shares):
-            self._report_bound(report, shares)
-            return False
+        for share in shares:
+            if share.bound:
+                self._report_bound(report, shares)
+                return False
         if self.waves and self.report_exits(report):
             return False
         outcome, failure = (self.outcome, None) if self.outcome else self._verdict(report.now)

@@ -17,22 +17,21 @@ class Kubelets:
         self._pool, self._nodes = pool, nodes
         self._waves: dict[Share, list[Wave]] = {}
 
-    def start(self, event: PodsStarted, now: Instant, run_of: Callable[[Share], Run | None]) -> list[Run]:
-        """Returns whose pods they are."""
+    def start(self, event: PodsStarted, now: Instant, run_of: Callable[[Share], Run | None]) -> list[Wave]:
         shares = self._pool.split(event.gang, event.pod_set, event.ranks)
         parts = [(share, ranks, not share.bound.isdisjoint(ranks[:1])) for share, ranks in shares]
         self._pool.apply(event, 0)
-        runs = []
+        waves = []
         for share, ranks, were_bound in parts:
             if ranks and (run := run_of(share)):
                 for script, alike in run.started(share, ranks, were_bound).items():
                     wave = Wave(run, share, alike, script, now)
                     wave.ready_at = None if event.ready else wave.ready_at
                     self._add(wave)
+                    waves.append(wave)
                 if not were_bound:  # A bound pod counts even on a node that the input lacks.
                     self._nodes.check(share, ranks)
-                runs.append(run)
-        return runs
+        return waves
 
     def change(self, event: Change, now: Instant) -> list[Wave]:
         """Returns the pods that it is about."""

@@ -1,6 +1,7 @@
 """The simulator service."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import filterfalse
 from operator import attrgetter
 from typing import Any, ClassVar
 
@@ -35,6 +36,7 @@ from berth.shared.kube.workloads import Job, PodController
 from berth.shared.machine import Agenda
 
 _Entry = BatchRun | PodRun
+_is_deleted = attrgetter("is_deleted")
 
 
 class Simulator(Roster[_Entry]):
@@ -71,7 +73,7 @@ class Simulator(Roster[_Entry]):
         events: list[Event] = [] if self._is_synced else [facts.EdgeSynced(Service.SIMULATOR)]
         alarmed = self._alarms.due(now)
         if alarmed or self._agenda or self._pool.dismissed:
-            events += self._review({*self._agenda, *alarmed}, now)
+            events += self._review(dict.fromkeys([*self._agenda, *alarmed]), now)
         events += [facts.ObjectDeleted(key, self.workloads[key].uid) for key in self._expiries.due(now)]
         if self._controllers:
             events += self._controllers.decide(self._nodes, self.workloads)
@@ -102,7 +104,7 @@ class Simulator(Roster[_Entry]):
             report.end(share, share.busy, "Evicted", share.dismissed)
             report.spent.append((share, share.held))
         starters = []
-        for run in sorted(filter(self._is_current, runs), key=attrgetter("turn", "key")):
+        for run in sorted(filterfalse(_is_deleted, runs), key=attrgetter("turn", "key")):
             shares = self._pool.of_workload(run.key).get(run.job, ())
             if run.review(report, shares):
                 starters.append((run, shares))
@@ -115,21 +117,21 @@ class Simulator(Roster[_Entry]):
         return report.events(self._pool)
 
     def _closed_slots(self, shares: Iterable[Share]) -> dict[tuple[Share, int], str]:
-        return {
-            (share, rank): reason
-            for share in shares
-            for rank, reason in (*self._devices.closed_to(share), *self._nodes.closed_to(share))
-        }
+        closed = {}
+        for share in shares:
+            for rank, reason in (*self._devices.closed_to(share), *self._nodes.closed_to(share)):
+                closed[share, rank] = reason
+        return closed
 
-    def _is_current(self, run: Run) -> bool:
-        entry = self.workloads.get(run.key)
-        return entry is run or (isinstance(entry, BatchRun) and entry.jobs.get(run.job) is run)
+    def _delete(self, run: Run) -> None:
+        run.is_deleted = True
+        self._alarms.set(run, None)
 
     def _touch(self, run: Run) -> None:
         self._touched[run] = None
 
     def _set_alarms(self) -> None:
-        for run in filter(self._is_current, self._touched):
+        for run in filterfalse(_is_deleted, self._touched):
             self._agenda.add(run, self.position)
             self._alarms.set(run, run.alarm)
         self._touched.clear()
@@ -250,7 +252,7 @@ class Simulator(Roster[_Entry]):
         if isinstance(entry, BatchRun):
             self._delete_jobs(entry)
         else:
-            self._alarms.set(entry, None)
+            self._delete(entry)
         for shares in list(self._pool.of_workload(entry.key).values()):
             for share in list(shares):
                 self._pool.dismiss(share, "its workload was deleted")
@@ -288,7 +290,7 @@ class Simulator(Roster[_Entry]):
     def _delete_jobs(self, entry: BatchRun) -> None:
         """Their pods are stopped with their gangs, which are withdrawn."""
         for run in entry.jobs.values():
-            self._alarms.set(run, None)
+            self._delete(run)
         entry.delete_jobs()
 
     def _stage_started(self, event: orchestration.StageStarted) -> None:
@@ -314,7 +316,7 @@ class Simulator(Roster[_Entry]):
     def _job_restarted(self, event: orchestration.JobRestarted) -> None:
         job = event.stage, event.job_index
         if (entry := self._batch_run(event.workload)) and (failed := entry.jobs.pop(job, None)):
-            self._alarms.set(failed, None)
+            self._delete(failed)
             entry.job_attempts[job] = event.job_attempt
             entry.failed_jobs.discard(job)
             entry.job(job).active_since = None if failed.active_since is None else self.time
@@ -376,8 +378,13 @@ class Simulator(Roster[_Entry]):
         self._touch_shares(shares)
 
     def _pods_started(self, event: edge.PodsStarted) -> None:
-        for run in self._kubelets.start(event, self.time, self._run_of):
-            self._touch(run)
+        """What it has started itself needs no review before its alarm, unless a JobSet wants word of readiness."""
+        is_routine = self.author is Service.SIMULATOR and not event.job_indexes
+        for wave in self._kubelets.start(event, self.time, self._run_of):
+            if is_routine and not (wave.share.spoiled or wave.share.pod_set.nodes):
+                self._alarms.set(wave.run, wave.run.alarm)
+            else:
+                self._touch(wave.run)
 
     def _pods_changed(self, event: edge.PodsReady | edge.PodsRestarted | edge.PodsEnded) -> None:
         for wave in self._kubelets.change(event, self.time):

@@ -85,11 +85,20 @@ class Run(ABC):
         self.template = template
         self.turn = turn  # Runs are reviewed in this order.
         self.waves: list[Wave] = []
+        self.is_deleted = False
 
     @property
     def alarm(self) -> Instant | None:
         """When something will happen to it unprompted."""
-        return earliest(*[wave.alarm for wave in self.waves]) if self.waves else None
+        first = self.deadline
+        for wave in self.waves:
+            first = earliest(first, wave.alarm)
+        return first
+
+    @property
+    def deadline(self) -> Instant | None:
+        """When it fails as a whole."""
+        return None
 
     @property
     def wants_pods(self) -> bool:

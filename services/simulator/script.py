@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from berth.shared.clock import Duration, Instant, parse_duration
 from berth.shared.edge.jobs import number_in
 from berth.shared.edge.timers import Timers
@@ -14,7 +16,7 @@ EXIT_CODE = 1
 """Of a pod that is scripted to fail."""
 
 
-class Script(NamedTuple):
+class Script(Struct, frozen=True, gc=False):
     ready_after: Duration = 0
     run_for: Duration | None = None  # None is for ever.
     fail_first: int = 0

@@ -2,7 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from hashlib import sha1
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from berth.shared.edge.indexes import IndexSet
 from berth.shared.events.edge import JobProgressed
@@ -31,7 +34,7 @@ JobId = tuple[str, int]
 """A stage and a job index. A Pod that is a workload counts as the Job `(MAIN, 0)`."""
 
 
-class Stage(NamedTuple):
+class Stage(Struct, frozen=True, gc=False):
     """Like Jobs, with Kubernetes' defaults filled in: a replicated job, or a plain Job as the one Job of `main`."""
 
     name: str
@@ -52,7 +55,8 @@ class Stage(NamedTuple):
         """For an unfinished Job. Pods that run keep their slots, even beyond this."""
         if self.completions is None:
             return 0 if succeeded else self.parallelism
-        return max(0, min(self.parallelism, self.completions - succeeded - failed_indexes))
+        left = self.completions - succeeded - failed_indexes
+        return self.parallelism if left >= self.parallelism else max(0, left)
 
 
 def stages_of(workload: Job | JobSet) -> dict[str, Stage]:
@@ -63,7 +67,7 @@ def stages_of(workload: Job | JobSet) -> dict[str, Stage]:
     previous: tuple[Dependency, ...] = ()
     for job in workload.spec.replicated_jobs:
         stage = _stage(job.name, job.replicas, job.template.metadata, job.template.spec, "Indexed")
-        stages[job.name] = stage._replace(depends_on=previous if in_order else job.depends_on)
+        stages[job.name] = replace(stage, depends_on=previous if in_order else job.depends_on)
         if job.replicas:
             previous = (Dependency(job.name, "Ready"),)
     return stages

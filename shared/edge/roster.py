@@ -96,6 +96,7 @@ class Roster(Machine, Generic[Kept]):
         if metadata.owner_references and not isinstance(workload, JobSet) and _has_batch_owner(workload):
             self._unsorted[key] = workload, event.order or self.position
         else:
+            self._unsorted.pop(key, None)  # The last copy counts.
             self._enrol(key, workload, event.order or self.position)
 
     def object_deleted(self, event: ObjectDeleted) -> None:

@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import repeat
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from berth.shared.edge.jobs import JobId
 from berth.shared.events import Event
 from berth.shared.events.allocation import GangPlaced, NodeOverbooked, SetPlacement, SlotsMoved
@@ -43,7 +45,7 @@ class Share:
         self, gang: GangId, pod_set: PodSet, placement: SetPlacement, nodes: list[str], holder: "Holder"
     ) -> None:
         self.gang, self.pod_set, self.placement = gang, pod_set, placement
-        self.workload, self.job, self.ranks = holder
+        self.workload, self.job, self.ranks = holder.workload, holder.job, holder.ranks
         self.nodes = nodes  # By rank, for the whole pod set, and up to date with moves.
         self.hosts = set(nodes[self.ranks.start : self.ranks.stop])  # Every node that it has ever had a slot on.
         self.bound = set(self.ranks if pod_set.nodes else ())  # Their pods arrived bound, and are yet to be reported.
@@ -71,7 +73,7 @@ class Share:
         return not (self.pod_set.nodes and self.pod_set.claims)
 
 
-class Holder(NamedTuple):
+class Holder(Struct, frozen=True, gc=False):
     workload: Key
     job: JobId
     ranks: range
@@ -110,7 +112,7 @@ class Pool:
         grant = self.grants.get(gang)
         shares = grant.shares.get(pod_set, ()) if grant else ()
         if len(shares) <= 1:
-            return [(share, ranks) for share in shares]
+            return [(shares[0], ranks)] if shares else []
         parts: dict[Share, list[int]] = {}
         share = shares[0]
         for rank in ranks:
@@ -303,11 +305,15 @@ def seat(usable: Sequence[Slots], indexes: Sequence[int]) -> list[Seating]:
 
 def surplus(shares: Sequence[Share], needed: int, seatings: Iterable[Seating] = ()) -> list[Slots]:
     """The empty slots that one Job should give back, if it needs so many in all and these are about to be taken."""
-    extra = sum(map(len, shares)) - needed
-    taken = {seating.share: seating.ranks for seating in seatings}
-    spent: list[Slots] = [(share, share.free) for share in shares if share.free and not share.reusable]
-    extra -= sum(len(ranks) for _, ranks in spent)
+    extra = -needed
+    spent: list[Slots] = []
+    for share in shares:
+        extra += len(share)
+        if share.free and not share.reusable:
+            spent.append((share, share.free))
+            extra -= len(share.free)
     if extra > 0:
+        taken = {seating.share: seating.ranks for seating in seatings}
         reusable = [share for share in reversed(shares) if share.reusable]
         lost = [(share, share.lost) for share in reusable]
         for share, empty in lost + [(share, share.free.difference(taken.get(share, ()))) for share in reusable]:

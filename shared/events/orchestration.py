@@ -58,8 +58,9 @@ class PodSet(Value, frozen=True):
 
     def ranks_by_job(self) -> dict[int, range]:
         """By job index, for the Jobs that have any. Without `widths`, one Job has them all."""
-        widths = self.widths or (self.count,)
-        stops = zip(widths, accumulate(widths), strict=True)
+        if not self.widths:
+            return {self.first_job: range(self.count)}
+        stops = zip(self.widths, accumulate(self.widths), strict=True)
         return {job: range(stop - width, stop) for job, (width, stop) in enumerate(stops, self.first_job) if width}
 
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import product
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from berth.services.allocation.cluster.asks import NO_TOPOLOGY, Ask
 from berth.services.allocation.cluster.eligibility import Whereabouts
@@ -21,12 +22,13 @@ from berth.shared.kube.nodes import untolerated
 from berth.shared.quantity import Amounts
 
 _NOWHERE_SPECIAL = Reach()
+_NOTHING_OPTIONAL = frozenset[str]()
 
 Option = list[Ask]
 """The pod sets of one group, in one choice of flavors."""
 
 
-class Wanted(NamedTuple):
+class Wanted(Struct, frozen=True, gc=False):
     """A pod set, with all that it refers to looked up."""
 
     pod_set: PodSet
@@ -80,7 +82,7 @@ def look_up(cluster: Cluster, gang: Gang, pod_set: PodSet, shape: PricedShape) -
 
 
 def ask_for(cluster: Cluster, wanted: Wanted, flavors: Sequence[FlavorSpec], charges: tuple[Charge, ...]) -> Ask:
-    pod_set, shape, demand, reach, group = wanted
+    pod_set, shape, demand, reach, group = wanted.pod_set, wanted.shape, wanted.demand, wanted.reach, wanted.group
     spec, price = shape.spec, shape.price
     labels, tolerations = (
         [*spec.node_selector.items(), *price.node_selector.items()],
@@ -91,7 +93,7 @@ def ask_for(cluster: Cluster, wanted: Wanted, flavors: Sequence[FlavorSpec], cha
         tolerations += flavor.tolerations
     affinity, levels = spec.affinity.node_affinity, _levels(cluster, shape, flavors)
     where = Whereabouts(tuple(labels), affinity.required, tolerations, affinity.preferred, reach.selectors, levels)
-    need = cluster.need(where, shape.footprint(price.requests), demand.extended if demand else frozenset())
+    need = cluster.need(where, shape.footprint(price.requests), demand.extended if demand else _NOTHING_OPTIONAL)
     topology = shape.topology or NO_TOPOLOGY
     return Ask(pod_set, shape, pod_set.count, need, price.requests, demand, topology, group, charges, reach.unsettled)
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice, product
 from math import inf, prod
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from berth.services.allocation.admission.flavors import Option, options
 from berth.services.allocation.admission.preemption import Preemption
@@ -16,6 +16,7 @@ from berth.services.allocation.cluster.bookings import Slots, Stake, Usage, usag
 from berth.services.allocation.cluster.gangs import Flux, Gang, Gangs
 from berth.services.allocation.cluster.quota import Account
 from berth.services.allocation.cluster.state import Cluster
+from berth.services.allocation.devices import Demand
 from berth.services.allocation.search.placer import Placer
 from berth.services.allocation.search.ties import tied
 from berth.shared.events.accounting import QueueChecked
@@ -29,7 +30,7 @@ MAX_CHOICES = 256
 """Of flavors for all the pod sets of one gang together."""
 
 
-class Plan(NamedTuple):
+class Plan(Struct, frozen=True, gc=False):
     slots: list[Slots]
     queue: str
     borrows: bool = False
@@ -67,13 +68,9 @@ class Planner:
         if isinstance(groups, Obstacle):
             self.wish.blocks_queue = groups.cause not in ("rejected", "missing", "selector", "queue")
             return groups
-        if self._flux and (claim := self._unsettled_claim(groups, self._flux)):
-            return Obstacle("devices", f"ResourceClaim {split_key(claim).name} waits for pods to stop")
-        if name := self._claim_on_loan(groups):
-            self.wish.news.add(ANY_POD)
-            return Obstacle(
-                "devices", f"ResourceClaim {name} takes turns on its devices with another stage of a JobSet"
-            )
+        joining = [ask.demand for group in groups for ask in group[0] if ask.demand and ask.demand.allocated]
+        if joining and (closed := self._closed_claim(joining)):
+            return closed
         if plan := self._best(groups):
             return plan
         _, obstacle = max(self._obstacles, key=lambda pair: pair[0])
@@ -173,18 +170,23 @@ class Planner:
             need.most_ever = int(self._cluster.room.copies(need.footprint, nodes, need.optional, empty=True).sum())
         return need.most_ever >= ask.count
 
-    def _unsettled_claim(self, groups: list[list[Option]], flux: Flux) -> Key | None:
-        """Nobody may join a claim whose devices are promised to a preemptor, or are still a victim's."""
-        if not any(ask.demand and ask.demand.allocated for group in groups for ask in group[0]):
-            return None
+    def _closed_claim(self, joining: list[Demand]) -> Obstacle | None:
+        """Why it may not join, for now, a claim that is allocated already."""
+        if self._flux and (claim := self._unsettled_claim(self._flux)):
+            return Obstacle("devices", f"ResourceClaim {split_key(claim).name} waits for pods to stop")
+        if name := max(map(self._cluster.devices.claim_on_loan, joining)):
+            self.wish.news.add(ANY_POD)
+            return Obstacle(
+                "devices", f"ResourceClaim {name} takes turns on its devices with another stage of a JobSet"
+            )
+        return None
+
+    def _unsettled_claim(self, flux: Flux) -> Key | None:
+        """One whose devices are promised to a preemptor, or are still a victim's."""
         named, own = set(references(self._gang)), workload_of(self._gang.id) if self._gang.heir else ""
         leaving = (each.booking for each in flux.leaving.values() if each.booking and workload_of(each.id) != own)
         claims = (key for booking in chain(leaving, flux.reserved.values()) for key in booking.shared_claims())
         return min((key for key in claims if key in named), default=None)
-
-    def _claim_on_loan(self, groups: list[list[Option]]) -> str:
-        demands = (ask.demand for group in groups for ask in group[0] if ask.demand and ask.demand.allocated)
-        return max(map(self._cluster.devices.claim_on_loan, demands), default="")
 
     def _tied(self, ask: Ask, others: Sequence[Slots]) -> Ask:
         return tied(self._cluster, ask, range(ask.count), others)

@@ -47,10 +47,14 @@ class Slots:
         return map(self.devices.__getitem__, self.ranks) if self.devices else iter(())
 
     def placement(self, names: Sequence[str]) -> SetPlacement:
-        runs = [(names[node], len(list(run))) for node, run in groupby(self.nodes.tolist())]
-        nodes, counts = zip(*runs, strict=True)
-        devices = tuple(self.each_devices())
-        return SetPlacement(self.pod_set.name, nodes, counts, self.requests, self.charges, devices, self.levels)
+        nodes, counts = [], []
+        for node, run in groupby(self.nodes.tolist()):
+            nodes.append(names[node])
+            counts.append(len(list(run)))
+        devices = tuple(self.each_devices()) if self.devices else ()
+        return SetPlacement(
+            self.pod_set.name, tuple(nodes), tuple(counts), self.requests, self.charges, devices, self.levels
+        )
 
 
 class Booking:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from berth.services.allocation.arrays import Mask, Scores
 from berth.services.allocation.cache import Cache
@@ -19,7 +20,7 @@ LONGEST_BACK_OFF = HOUR
 TAINTED = "has a taint that it does not tolerate"
 
 
-class Whereabouts(NamedTuple):
+class Whereabouts(Struct, frozen=True, cache_hash=True, gc=False):
     """All that a pod set asks of a node itself. Many shapes ask the same."""
 
     node_selector: tuple[tuple[str, str], ...]

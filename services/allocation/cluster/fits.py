@@ -1,10 +1,11 @@
 """For each need, how many such pods every node can take and how well, kept up to date for the nodes that change."""
 
 from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 
-from berth.services.allocation.arrays import Counts, Indexes, Mask, Scores
+from berth.services.allocation.arrays import Counts, Indexes, Mask, Scores, Selection
 from berth.services.allocation.cache import Cache
 from berth.services.allocation.cluster.asks import Ask
 from berth.services.allocation.cluster.nodes import Nodes
@@ -84,7 +85,11 @@ class Fits:
             self._refresh(fit, ask, np.flatnonzero(mask))
         elif fit.tick != self._room.tick:
             nodes = self._room.changed_since(fit.tick)
-            self._refresh(fit, ask, nodes[mask[nodes]])
+            if isinstance(nodes, int) and mask[nodes] and not ask.demand:
+                self._refresh_one(fit, ask, nodes)
+            else:
+                nodes = np.atleast_1d(nodes)
+                self._refresh(fit, ask, nodes[mask[nodes]])
         return fit
 
     def offers(self, demand: Demand, most: int) -> Offers:
@@ -101,9 +106,18 @@ class Fits:
             fit.scores[nodes] = np.inf
             nodes = nodes[copies > 0]
         if len(nodes):
-            scores = self._packing.cost(self._room, ask.requests, ask.demand, nodes, device_cost)
-            dislike = need.eligible.dislike
-            fit.scores[nodes] = scores if dislike is None else scores + dislike[nodes] * PREFERENCE
+            fit.scores[nodes] = self._scores(ask, nodes, device_cost)
+
+    def _refresh_one(self, fit: Fit, ask: Ask, node: int) -> None:
+        """The usual case, since small pods fill one node before they go on to the next."""
+        fit.tick = self._room.tick
+        fit.copies[node] = copies = self._room.copies(ask.need.footprint, node, ask.need.optional)
+        fit.scores[node] = self._scores(ask, node, None) if copies else np.inf
+
+    def _scores(self, ask: Ask, nodes: Selection, device_cost: Scores | None) -> Any:
+        costs = self._packing.cost(self._room, ask.requests, ask.demand, nodes, device_cost)
+        dislike = ask.need.eligible.dislike
+        return costs if dislike is None else costs + dislike[nodes] * PREFERENCE
 
     def _limit_by_devices(self, fit: Fit, demand: Demand, most: int, nodes: Indexes, copies: Counts) -> Scores:
         """Lowers `copies`, and returns the cost in devices on each node that keeps some."""

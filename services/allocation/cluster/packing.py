@@ -5,11 +5,11 @@ else, go to the best fit.
 """
 
 from collections import Counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from berth.services.allocation.arrays import Indexes, Scores, Selection
+from berth.services.allocation.arrays import Indexes, Scores, Selection, least
 from berth.services.allocation.cache import Cache
 from berth.services.allocation.cluster.nodes import Nodes
 from berth.services.allocation.cluster.room import Room
@@ -63,22 +63,22 @@ class Packing:
 
     def cost(
         self, room: Room, requests: Amounts, demand: Demand | None, nodes: Selection, device_cost: Scores | None
-    ) -> Scores:
+    ) -> Any:
         """Of one more such pod on each of these nodes. Lower is better, and its size is below 1,000."""
-        fit = np.zeros(len(room.row("pods").free[nodes]))
+        fit: Any = 0.0
         for resource, amount in requests.items():
             if (row := room.rows.get(resource)) and 0 < amount <= row.largest:
-                fit += np.asarray((row.free[nodes] - amount) / row.largest, np.float64)
+                fit = fit + (row.free[nodes] - amount) / row.largest
         cost = FIT_WEIGHT * fit if device_cost is None else FIT_WEIGHT * fit + device_cost
         if self._mix:
             usefulness = self._usefulness.fetch(
                 self.version, lambda _: Usefulness(self._mix, self._demands, self._nodes, self._devices)
             )
-            indexes = np.arange(room.size)[nodes] if isinstance(nodes, slice) else nodes
-            for start in range(0, len(indexes), _NODES_AT_ONCE):
-                some = slice(start, start + _NODES_AT_ONCE)
-                cost[some] += usefulness.drop(room, requests, demand, indexes[some])
-        return np.minimum(cost, MAX_COST)
+            indexes = np.atleast_1d(nodes)
+            parts = (indexes[start : start + _NODES_AT_ONCE] for start in range(0, len(indexes), _NODES_AT_ONCE))
+            drops = np.concatenate([usefulness.drop(room, requests, demand, part) for part in parts])
+            cost = cost + (drops[0] if isinstance(nodes, int) else drops)
+        return least(cost, MAX_COST)
 
     def _review(self) -> None:
         wait = min((REVIEW_GROWTH - 1) * self._placements, LONGEST_BETWEEN_REVIEWS)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from berth.services.allocation.arrays import Counts, Indexes, Selection
+from berth.services.allocation.arrays import Counts, Indexes, Selection, least
 from berth.shared.kube.pods import PodSpec
 from berth.shared.quantity import INT64_MAX, Amounts
 
@@ -79,9 +79,9 @@ class Room:
 
     def take(self, nodes: Indexes, amounts: Amounts, sign: int) -> None:
         """Once for each time that a node is listed. A sign of -1 gives it back."""
-        count, first = len(nodes), nodes.item(0)
+        count, first, rows = len(nodes), nodes.item(0), self.rows
         for resource, amount in amounts.items():
-            row = self.rows.get(resource) or self.rows.setdefault(resource, Row(resource, self.size))
+            row = rows[resource] if resource in rows else rows.setdefault(resource, Row(resource, self.size))
             row.taken += sign * amount * count
             if row.taken > INT64_MAX:
                 row.widen()
@@ -90,22 +90,22 @@ class Room:
             else:
                 np.subtract.at(row.free, nodes, sign * amount)
             if not row.taken and row.largest == row.default:
-                del self.rows[resource]
-        self.touch(nodes)
+                del rows[resource]
+        self.touch(first if count == 1 else nodes)
 
-    def touch(self, nodes: Indexes) -> None:
-        node = nodes.item(0) if len(nodes) == 1 else -1
+    def touch(self, nodes: Selection) -> None:
+        node = nodes if isinstance(nodes, int) else -1
         if node != self._latest:
             self._latest, self._latest_since = node, self.tick
         self.tick += 1
-        self._changed_at[node if node >= 0 else nodes] = self.tick
+        self._changed_at[nodes] = self.tick
 
-    def changed_since(self, tick: int) -> Indexes:
+    def changed_since(self, tick: int) -> Selection:
         if self._latest >= 0 and tick >= self._latest_since:
-            return np.array([self._latest])
+            return self._latest
         return np.flatnonzero(self._changed_at > tick)
 
-    def copies(self, amounts: Amounts, nodes: Selection, optional: frozenset[str], *, empty: bool = False) -> Counts:
+    def copies(self, amounts: Amounts, nodes: Selection, optional: frozenset[str], *, empty: bool = False) -> Any:
         """How many times these amounts fit on each node, as it is or if it were empty.
 
         An optional resource does not count on a node that has none of it.
@@ -114,11 +114,11 @@ class Room:
         for resource, amount in amounts.items():
             row = self.row(resource)
             have = (row.allocatable if empty else row.free)[nodes]
-            copies = have // amount if amount <= row.largest else np.zeros(len(have), np.int64)
+            copies = have // amount if amount <= row.largest else have * 0
             if resource in optional:
                 copies = np.where(row.allocatable[nodes] > 0, copies, _PLENTY)
-            fewest = np.minimum(fewest, copies)
-        return np.asarray(np.maximum(fewest, 0), np.int64)
+            fewest = least(fewest, copies)
+        return max(fewest, 0) if isinstance(nodes, int) else np.asarray(np.maximum(fewest, 0), np.int64)
 
     def is_vacant(self, node: int) -> bool:
         row = self.rows.get(SLOTS)

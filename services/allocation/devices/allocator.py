@@ -65,8 +65,12 @@ class Devices:
                 self._put(key, None, time)
             case SelectorRefused():
                 self._lookup.refuse(event.expression, event.reason)
-            case GangPlaced():
-                for grant in (grant for each in event.pod_sets for slot in each.devices for grant in slot):
+
+    def placed(self, event: GangPlaced) -> None:
+        """A gang takes over the claims that arrived allocated for its pods."""
+        for pod_set in event.pod_sets:
+            for slot in pod_set.devices:
+                for grant in slot:
                     if grant.adopted:
                         self._claims.hand_over(_claim_key(split_key(event.gang).namespace, grant.shared))
 
@@ -83,6 +87,8 @@ class Devices:
         self, namespace: str, claims: tuple[PodClaim, ...], requests: Amounts, pods: tuple[str, ...] = ()
     ) -> Demand | Obstacle | None:
         """None if such a pod needs no devices. `pods` are those that exist, and may have had claims made for them."""
+        if not (claims or self._lookup.has_classes):
+            return None
         return self._lookup.demand(Source(namespace, claims, requests, pods))
 
     def offer(self, demand: Demand, node: str, most: int) -> Offer:

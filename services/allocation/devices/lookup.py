@@ -38,6 +38,10 @@ class Lookup:
         self._refused: dict[str, str] = {}
         self._wants: Memo[str, Want] = Memo(8192)
 
+    @property
+    def has_classes(self) -> bool:
+        return bool(self._classes)
+
     def put_class(self, name: str, device_class: DeviceClass | None) -> None:
         self._classes.pop(name, None)
         if device_class:

@@ -1,7 +1,8 @@
 """The gangs that wait, in lines of those that are alike: one failure answers for a whole line."""
 
 from bisect import bisect_left, insort
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
+from operator import attrgetter
 
 from berth.services.allocation.cluster.gangs import Gang
 from berth.shared.events.allocation import Obstacle
@@ -12,7 +13,11 @@ Told = tuple[str, str]
 LASTING = frozenset({"rejected", "missing", "queue", "selector"})
 """Causes that do not come and go with other work."""
 
+turn: Callable[[Gang], tuple[tuple[int, int, int], str]] = attrgetter("request.order", "id")
+"""Among those of equal rank."""
+
 _UNTOLD = "", ""
+_minds_neighbours = attrgetter("minds_neighbours")
 
 
 def told(obstacle: Obstacle) -> Told:
@@ -60,7 +65,10 @@ class Backlog:
         signature = _signature(gang)
         lines = self.by_queue.setdefault("" if gang.request.admitted else gang.standing.queue, {})
         line = lines.get(signature) or lines.setdefault(signature, Line(signature, gang))
-        insort(line.gangs, gang, key=turn)
+        if line.gangs and turn(gang) < turn(line.gangs[-1]):
+            insort(line.gangs, gang, key=turn)
+        else:
+            line.gangs.append(gang)
         line.by_told.setdefault(reason, {})[gang] = None
         self._places[gang] = line, reason
         return line
@@ -85,11 +93,6 @@ class Backlog:
         return self._places[gang][1]
 
 
-def turn(gang: Gang) -> tuple[tuple[int, int, int], str]:
-    """Among those of equal rank."""
-    return gang.request.order, gang.id
-
-
 def _drop(line: Line, gang: Gang, reason: Told) -> None:
     del line.by_told[reason][gang]
     if not line.by_told[reason]:
@@ -99,7 +102,7 @@ def _drop(line: Line, gang: Gang, reason: Told) -> None:
 def _signature(gang: Gang) -> Hashable:
     """Labels are left out unless its own rules look at them, or no two Jobs would be alike."""
     request, standing = gang.request, gang.standing
-    labelled = any(shape.minds_neighbours for shape in gang.shapes)
+    labelled = any(map(_minds_neighbours, gang.shapes))
     pod_sets = [
         (
             *(each.name, each.shape, each.count, each.widths, each.after, each.volumes),

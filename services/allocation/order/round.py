@@ -3,7 +3,9 @@
 from collections.abc import Collection, Iterable
 from heapq import heapify, heappop, heappush
 from math import inf
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from berth.services.allocation.admission.planner import Plan, Planner
 from berth.services.allocation.admission.wishes import ANY_POD, Wish, references
@@ -33,7 +35,7 @@ A preemption counts for more with each gang that is leaving, since it must recko
 _BEHIND = Wish()
 
 
-class _Turn(NamedTuple):
+class _Turn(Struct, frozen=True, order=True, gc=False):
     borrows: bool  # As in Kueue, a queue whose head would borrow waits for those whose heads would not.
     rank: tuple[bool, int]
     turn: tuple[tuple[int, int, int], str]
@@ -83,7 +85,7 @@ class Round:
         if gang in self._settled:
             self._advance(each)
         elif line.queue in self._borrowing and not each.borrows:
-            heappush(self._turns, each._replace(borrows=True))
+            heappush(self._turns, replace(each, borrows=True))
         elif gang.standing.priority <= self._evicted_priority:  # A victim is about to queue again, maybe ahead of it.
             parking.wake(line)
         elif wish and wish is not _BEHIND and line.queue not in self._strict_heads and not parking.is_granted(line):
@@ -101,7 +103,7 @@ class Round:
             self._block(each, gang, plan, planner.wish)
         elif plan.borrows and not each.borrows and not gang.heir and self._turns:
             self._borrowing.add(each.line.queue)
-            heappush(self._turns, each._replace(borrows=True))
+            heappush(self._turns, replace(each, borrows=True))
         else:
             self._grant(gang, plan)
             self._advance(each)
@@ -136,8 +138,8 @@ class Round:
                     self._flux.leaving[victim.id] = victim
         self._cluster.hold(booking := Booking(gang.id, plan.slots, plan.queue, is_reservation=bool(waits_for)))
         self._settled.add(gang)
-        by_name = {slots.pod_set.name: slots for slots in plan.slots}
-        placed = tuple(by_name[each.name].placement(self._cluster.nodes.names) for each in gang.request.pod_sets)
+        by_name = {slots.pod_set.name: slots.placement(self._cluster.nodes.names) for slots in plan.slots}
+        placed = tuple([by_name[each.name] for each in gang.request.pod_sets])
         if waits_for:
             self._flux.reserved[gang] = booking
             self.events.append(GangReserved(gang.id, placed, tuple(waits_for), plan.queue))
