@@ -16,6 +16,10 @@ Selection = Indexes | int
 """Some nodes, or one. For one the same sums are done on scalars, which is several times quicker."""
 
 
+def at(vector: NDArray[Any], nodes: Selection) -> Any:
+    return vector.item(nodes) if isinstance(nodes, int) else vector[nodes]
+
+
 def least(first: Any, second: Any) -> Any:
     """Of scalars, or node by node."""
     return np.minimum(first, second) if np.ndarray in (type(first), type(second)) else min(first, second)

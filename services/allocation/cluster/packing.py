@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from berth.services.allocation.arrays import Indexes, Scores, Selection, least
+from berth.services.allocation.arrays import Indexes, Scores, Selection, at, least
 from berth.services.allocation.cache import Cache
 from berth.services.allocation.cluster.nodes import Nodes
 from berth.services.allocation.cluster.room import Room
@@ -68,7 +68,7 @@ class Packing:
         fit: Any = 0.0
         for resource, amount in requests.items():
             if (row := room.rows.get(resource)) and 0 < amount <= row.largest:
-                fit = fit + (row.free[nodes] - amount) / row.largest
+                fit = fit + (at(row.free, nodes) - amount) / row.largest
         cost = FIT_WEIGHT * fit if device_cost is None else FIT_WEIGHT * fit + device_cost
         if self._mix:
             usefulness = self._usefulness.fetch(

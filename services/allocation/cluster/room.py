@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from berth.services.allocation.arrays import Counts, Indexes, Selection, least
+from berth.services.allocation.arrays import Counts, Indexes, Selection, at, least
 from berth.shared.kube.pods import PodSpec
 from berth.shared.quantity import INT64_MAX, Amounts
 
@@ -86,7 +86,7 @@ class Room:
             if row.taken > INT64_MAX:
                 row.widen()
             if count == 1:
-                row.free[first] -= sign * amount
+                row.free[first] = row.free.item(first) - sign * amount
             else:
                 np.subtract.at(row.free, nodes, sign * amount)
             if not row.taken and row.largest == row.default:
@@ -113,7 +113,7 @@ class Room:
         fewest: Any = _PLENTY
         for resource, amount in amounts.items():
             row = self.row(resource)
-            have = (row.allocatable if empty else row.free)[nodes]
+            have = at(row.allocatable if empty else row.free, nodes)
             copies = have // amount if amount <= row.largest else have * 0
             if resource in optional:
                 copies = np.where(row.allocatable[nodes] > 0, copies, _PLENTY)
