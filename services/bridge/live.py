@@ -157,13 +157,17 @@ class LivePod(Live):
         self.trouble = ""  # Why it could not be bound at the last try.
         self.refusals = 0
         self.was_unbound = False
+        self.state = _NO_STATE
+        self._cost: Amounts | None = None
 
     def update(self, view: PodView, raw: Raw) -> None:
         super().update(view, raw)
         self.was_unbound |= not view.spec.node_name
+        if view.status.container_statuses or self.state.container_statuses:
+            self._cost = None
         self.node, self.state = view.spec.node_name or self.node, view.status
         if self._is_edited(view.metadata):
-            self.whole = self._read(Pod, raw)
+            self.whole, self._cost = self._read(Pod, raw), None
             sources = (each.persistent_volume_claim for each in self.whole.spec.volumes)
             self.volume_claims = tuple([each.claim_name for each in sources if each])
             self.ephemeral = tuple(self.whole.spec.own_claims(self.name))
@@ -171,7 +175,6 @@ class LivePod(Live):
             owner, uid = (owner, uid) if owner.startswith("Job/") else ("", "")
             if uid != self.owner_uid:  # The slot that it was meant for is its old Job's.
                 self.owner, self.owner_uid, self.plan = owner, uid, None
-        self._cost: Amounts | None = None
 
     @property
     def workloads(self) -> tuple[Key, ...]:
@@ -227,6 +230,7 @@ class LivePod(Live):
 
 
 _NO_CONDITION = Condition()
+_NO_STATE = PodState()
 
 
 @lru_cache(maxsize=4096)

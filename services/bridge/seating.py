@@ -65,8 +65,11 @@ class Round:
             if self._fence(unbound):
                 return
             self._plan([pod for pod in unbound if not pod.plan and pod.waits and pod.owner_uid == crew.owner_uid])
-        if crew.shares:
+        if self._misfit or any(map(self._has_empty_slots, crew.shares)):
             self._give_back()
+
+    def _has_empty_slots(self, share: Share) -> bool:
+        return bool(share.dismissed or share.lost or not share.free <= self._taken[share])
 
     def _is_unseated(self, pod: LivePod) -> bool:
         if not pod.node:

@@ -85,10 +85,10 @@ class Fits:
             self._refresh(fit, ask, np.flatnonzero(mask))
         elif fit.tick != self._room.tick:
             nodes = self._room.changed_since(fit.tick)
-            if isinstance(nodes, int) and mask[nodes] and not ask.demand:
-                self._refresh_one(fit, ask, nodes)
+            if isinstance(nodes, list) and not (ask.demand or self._packing.weighs_gpus):
+                self._refresh_few(fit, ask, nodes)
             else:
-                nodes = np.atleast_1d(nodes)
+                nodes = np.asarray(nodes, np.int64)
                 self._refresh(fit, ask, nodes[mask[nodes]])
         return fit
 
@@ -108,11 +108,12 @@ class Fits:
         if len(nodes):
             fit.scores[nodes] = self._scores(ask, nodes, device_cost)
 
-    def _refresh_one(self, fit: Fit, ask: Ask, node: int) -> None:
+    def _refresh_few(self, fit: Fit, ask: Ask, nodes: list[int]) -> None:
         """The usual case, since small pods fill one node before they go on to the next."""
-        fit.tick = self._room.tick
-        fit.copies[node] = copies = self._room.copies(ask.need.footprint, node, ask.need.optional)
-        fit.scores[node] = self._scores(ask, node, None) if copies else np.inf
+        fit.tick, need = self._room.tick, ask.need
+        for node in filter(need.eligible.mask.item, nodes):
+            fit.copies[node] = copies = self._room.copies(need.footprint, node, need.optional)
+            fit.scores[node] = self._scores(ask, node, None) if copies else np.inf
 
     def _scores(self, ask: Ask, nodes: Selection, device_cost: Scores | None) -> Any:
         costs = self._packing.cost(self._room, ask.requests, ask.demand, nodes, device_cost)

@@ -49,6 +49,11 @@ class Packing:
         self._mix: dict[Kind, float] = {}
         self._usefulness: Cache[int, Usefulness] = Cache(1)
 
+    @property
+    def weighs_gpus(self) -> bool:
+        """If so, `cost` takes only vectors of nodes."""
+        return bool(self._mix)
+
     def learn(self, requests: Amounts, demand: Demand | None, count: int) -> None:
         """These pods were placed. Only `apply` calls this, so what is learnt is a function of the log."""
         kinds = _kinds(requests, demand)
@@ -71,13 +76,12 @@ class Packing:
                 fit = fit + (at(row.free, nodes) - amount) / row.largest
         cost = FIT_WEIGHT * fit if device_cost is None else FIT_WEIGHT * fit + device_cost
         if self._mix:
+            assert not isinstance(nodes, int)
             usefulness = self._usefulness.fetch(
                 self.version, lambda _: Usefulness(self._mix, self._demands, self._nodes, self._devices)
             )
-            indexes = np.atleast_1d(nodes)
-            parts = (indexes[start : start + _NODES_AT_ONCE] for start in range(0, len(indexes), _NODES_AT_ONCE))
-            drops = np.concatenate([usefulness.drop(room, requests, demand, part) for part in parts])
-            cost = cost + (drops[0] if isinstance(nodes, int) else drops)
+            parts = (nodes[start : start + _NODES_AT_ONCE] for start in range(0, len(nodes), _NODES_AT_ONCE))
+            cost = cost + np.concatenate([usefulness.drop(room, requests, demand, part) for part in parts])
         return least(cost, MAX_COST)
 
     def _review(self) -> None:

@@ -13,6 +13,7 @@ SLOTS = "pods"
 HOST_PORT = "host port "
 _WHOLE_PORT = 2**20  # More than a node has addresses.
 _PLENTY = 2**31
+_FEW_NODES = 5  # Up to so many, sums are quicker node by node than on vectors.
 
 
 def host_ports(spec: PodSpec) -> Amounts:
@@ -53,7 +54,8 @@ class Room:
         self.rows: dict[str, Row] = {}
         self.tick = 0  # Counts changes, so that what is derived from the room can catch up with only those.
         self._changed_at: Counts = np.zeros(self.size, np.int64)
-        self._latest, self._latest_since = -1, 0  # The node, if it is only one, of all the changes since that tick.
+        self._recent: dict[int, int] = {}  # The same for the few nodes that changed last, oldest first.
+        self._recent_since = 0  # No other node has changed after this tick.
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(Room()) | {"size": self.size, "rows": self.rows, "_changed_at": np.zeros(self.size, np.int64)}
@@ -94,15 +96,21 @@ class Room:
         self.touch(first if count == 1 else nodes)
 
     def touch(self, nodes: Selection) -> None:
-        node = nodes if isinstance(nodes, int) else -1
-        if node != self._latest:
-            self._latest, self._latest_since = node, self.tick
         self.tick += 1
         self._changed_at[nodes] = self.tick
+        if not isinstance(nodes, int):
+            self._recent, self._recent_since = {}, self.tick
+            return
+        recent = self._recent
+        recent.pop(nodes, None)
+        recent[nodes] = self.tick
+        if len(recent) > _FEW_NODES:
+            self._recent_since = recent.pop(next(iter(recent)))
 
-    def changed_since(self, tick: int) -> Selection:
-        if self._latest >= 0 and tick >= self._latest_since:
-            return self._latest
+    def changed_since(self, tick: int) -> Indexes | list[int]:
+        """A list if they are few."""
+        if tick >= self._recent_since:
+            return sorted([node for node, changed_at in self._recent.items() if changed_at > tick])
         return np.flatnonzero(self._changed_at > tick)
 
     def copies(self, amounts: Amounts, nodes: Selection, optional: frozenset[str], *, empty: bool = False) -> Any:
