@@ -47,4 +47,4 @@ def parse_time(text: str) -> Instant:
 
 
 def spell_time(instant: Instant) -> str:
-    return (_EPOCH + timedelta(microseconds=instant)).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    return (_EPOCH + timedelta(microseconds=instant)).isoformat(timespec="microseconds").replace("+00:00", "Z")

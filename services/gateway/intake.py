@@ -2,9 +2,11 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 from hashlib import sha256
+from typing import Any
 
 from msgspec import Struct
 
@@ -53,13 +55,14 @@ class Intake:
         if self._follower[Catalog].mirrors_cluster:
             raise Refused("forbidden", f"this Berth follows a Kubernetes cluster: use `kubectl {submission.verb}`")
         with span("gateway", submission.verb, submission.traceparent) as trace:
-            wish = await _read(submission)
+            fingerprint = submission.fingerprint()
+            wish = await _read(submission, fingerprint)
             while rival := next((self._in_flight[key] for key in wish.keys if key in self._in_flight), None):
                 await rival.wait()
             done = asyncio.Event()
             self._in_flight.update(dict.fromkeys(wish.keys, done))
             try:
-                return await self._grant(wish, submission, trace)
+                return await self._grant(wish, submission.by, trace, fingerprint if submission.request_id else "")
             finally:
                 for key in wish.keys:
                     del self._in_flight[key]
@@ -73,15 +76,14 @@ class Intake:
             await self._term.append([ConfigChanged(config)], by="operator")
         return is_news
 
-    async def _grant(self, wish: Wish, submission: Submission, trace: str) -> api.Receipt:
+    async def _grant(self, wish: Wish, by: str, trace: str, request: str) -> api.Receipt:
         if self._follower.log != self._term.log:
             raise Unavailable("the log was restored, and the gateway is reading it again")
         catalog = self._follower[Catalog]
         plan = wish.plan(catalog, self._doubtful)
         if plan.events:
-            request = submission.fingerprint() if submission.request_id else ""
             self._doubtful |= wish.keys
-            plan.seq = await self._term.append(plan.events, by=submission.by, trace=trace, request=request)
+            plan.seq = await self._term.append(plan.events, by=by, trace=trace, request=request)
             await self._follower.reach(plan.seq, self._term.log)
             self._doubtful -= wish.keys
             for warning in wish.warnings[:MAX_FAULTS]:
@@ -95,15 +97,14 @@ def _log_once(warning: Fault) -> None:
     log.warning("%s", warning)
 
 
-async def _read(submission: Submission) -> Wish:
-    in_thread = partial(asyncio.get_running_loop().run_in_executor, _THREADS)
-    wish = _wish(submission) if len(submission.body) <= _QUICK_BYTES else await in_thread(_wish, submission)
+async def _read(submission: Submission, salt: str) -> Wish:
+    read = Deletion if submission.verb == api.DELETE.name else partial(Application, salt=salt)
+    body = submission.body
+    wish: Wish = read(body) if len(body) <= _QUICK_BYTES else await _in_thread(read, body)
     if isinstance(wish, Application) and wish.needs_trial:
-        await in_thread(wish.try_selectors)
+        await _in_thread(wish.try_selectors)
     return wish
 
 
-def _wish(submission: Submission) -> Wish:
-    if submission.verb == api.DELETE.name:
-        return Deletion(submission.body)
-    return Application(submission.body, salt=submission.fingerprint())
+def _in_thread(work: Callable[..., Any], *arguments: object) -> asyncio.Future[Any]:
+    return asyncio.get_running_loop().run_in_executor(_THREADS, work, *arguments)

@@ -14,7 +14,7 @@ from berth.shared.log.protocol import Append, Claim, Grant, Holder, Verdict, pro
 from berth.shared.log.query import SPAN, Indexer
 from berth.shared.log.records import Head, Record
 from berth.shared.log.store import Store
-from berth.shared.log.writing import head_columns, insert_records, insert_rows
+from berth.shared.log.writing import head_columns, insert_records, insert_small_rows
 
 REQUESTS_KEPT_FOR_EVENTS = 2_000_000
 _IDS_PER_QUERY = 5000
@@ -87,7 +87,7 @@ class Ledger:
             ]
             self._advance(connection, **head_columns(change.head), leases=json.encode(change.leases).decode())
             insert_records(connection, change.records, self._indexer)
-            insert_rows(connection, schema.requests, list(change.requests.items()))
+            insert_small_rows(connection, schema.requests, list(change.requests.items()))
             if change.head.seq // SPAN > self.head.seq // SPAN:
                 connection.execute(
                     delete(schema.requests).where(_requests.seq < change.head.seq - REQUESTS_KEPT_FOR_EVENTS)

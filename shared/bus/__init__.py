@@ -5,8 +5,10 @@ import socket
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Generic, TypeVar
+
+from msgspec import Struct
 
 from berth.shared.errors import Failure
 
@@ -23,12 +25,11 @@ class NobodyServes(Unavailable):
     """The request reached no server, so it has not taken effect."""
 
 
-@dataclass(frozen=True)
-class Message:
+class Message(Struct, frozen=True, gc=False):
     """Travels as it is. Any other type travels as JSON between processes, and by reference within one."""
 
     data: bytes
-    headers: Mapping[str, str] = field(default_factory=dict)
+    headers: Mapping[str, str] = {}
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ _PRAGMAS: dict[Mode, str] = {
     "bulk": "PRAGMA journal_mode=OFF",  # A new file that is thrown away if writing it fails.
 }
 _POSTGRES_DEFAULTS = {"connect_timeout": "5", "tcp_user_timeout": "10000", "keepalives_idle": "5"}
+_POOL = {"max_overflow": -1, "pool_use_lifo": True}  # The connection that was used last has the warmest caches.
 _SCHEMA_LOCK = int.from_bytes(b"berth")
 _BEGIN_BRIEF = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '3s'"
 _DEMAND_FSYNC = (
@@ -158,12 +159,12 @@ def _sqlite(file: Path, mode: Mode) -> Engine:
         connection.executescript(_PRAGMAS[mode])
         return connection
 
-    return create_engine("sqlite://", creator=connect, poolclass=QueuePool, max_overflow=-1)
+    return create_engine("sqlite://", creator=connect, poolclass=QueuePool, **_POOL)
 
 
 def _postgres(url: URL) -> Engine:
     """TLS is set as for any libpq client: by `sslmode` and the like in the URL, or by PG* variables."""
     url = url.set(drivername="postgresql+psycopg", query=_POSTGRES_DEFAULTS | dict(url.query))
-    engine = create_engine(url, isolation_level="AUTOCOMMIT", max_overflow=-1, hide_parameters=True)
+    engine = create_engine(url, isolation_level="AUTOCOMMIT", hide_parameters=True, **_POOL)
     event.listen(engine, "connect", lambda connection, _: connection.execute(_DEMAND_FSYNC))
     return engine

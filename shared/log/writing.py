@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -18,12 +18,25 @@ from berth.shared.log.query import Indexer
 from berth.shared.log.records import Head, Record
 from berth.shared.log.snapshots import Snapshot
 
+_SMALL_ROWS_AT_ONCE = 256
+
 
 def insert_rows(connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]]) -> None:
     """Plain tuples go to the driver as they are, in a fifth of the time that binding them by name takes."""
     if rows:
-        marks = ", ".join(["?" if connection.dialect.paramstyle == "qmark" else "%s"] * len(table.c))
-        connection.exec_driver_sql(f"INSERT INTO {table.name} VALUES ({marks})", list(rows))
+        connection.exec_driver_sql(_insert(connection, table, 1), list(rows))
+
+
+def insert_small_rows(connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]]) -> None:
+    """Many to a statement, which is quicker still."""
+    for start in range(0, len(rows), _SMALL_ROWS_AT_ONCE):
+        some = rows[start : start + _SMALL_ROWS_AT_ONCE]
+        connection.exec_driver_sql(_insert(connection, table, len(some)), tuple(chain.from_iterable(some)))
+
+
+def _insert(connection: Connection, table: Table, rows: int) -> str:
+    marks = ", ".join(["?" if connection.dialect.paramstyle == "qmark" else "%s"] * len(table.c))
+    return f"INSERT INTO {table.name} VALUES " + ", ".join([f"({marks})"] * rows)
 
 
 def insert_records(connection: Connection, records: Sequence[Record], indexer: Indexer) -> None:

@@ -12,6 +12,7 @@ from berth.shared.manifests.schema.rules import (
     COUNT,
     INT32,
     TEXT,
+    Check,
     Document,
     Finding,
     Findings,
@@ -147,7 +148,7 @@ def _pods_end(spec: Document) -> Findings:
         yield Finding(("template", "spec", "restartPolicy"), "must be OnFailure or Never in a Job")
 
 
-def job_spec(template: Record, **defaults: str) -> Record:
+def job_spec(template: Record, *checks: Check, **defaults: str) -> Record:
     return Record(
         {
             "template": template,
@@ -171,6 +172,7 @@ def job_spec(template: Record, **defaults: str) -> Record:
         _pods_end,
         _failure_policy,
         _success_policy,
+        *checks,
         required=("template",),
         defaults=defaults,
     )
@@ -192,11 +194,10 @@ def _spec_of_own_job(spec: Document) -> Findings:
     yield from under(("template", "spec"), mounts_exist(spec["template"].get("spec", {})))
 
 
-def _job(job: Document) -> Findings:
+def _name_fits(job: Document) -> Findings:
     name, spec = job["metadata"].get("name", ""), job["spec"]
     if not spec:
         return
-    yield from under(("spec",), _spec_of_own_job(spec))
     if not spec.get("manualSelector") and (fault := fault_of(LABEL_VALUE, name)):
         yield Finding(("metadata", "name"), f"it labels the Job's pods, and {fault}", Weight.FORMAL)
     indexes = completions_of(spec) if spec.get("completionMode") == "Indexed" else 0
@@ -204,4 +205,4 @@ def _job(job: Document) -> Findings:
         yield Finding(("metadata", "name"), f"the last pod's host name {fault}", Weight.FORMAL)
 
 
-JOB = whole_object({"spec": job_spec(POD_TEMPLATE)}, _job, misplaced_pod_annotations)
+JOB = whole_object({"spec": job_spec(POD_TEMPLATE, _spec_of_own_job)}, _name_fits, misplaced_pod_annotations)
