@@ -1,8 +1,8 @@
 """The one kind of service: a pure state machine over the log, with no I/O, clock or randomness."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator
-from typing import ClassVar, Generic, TypeVar
+from collections.abc import Hashable
+from typing import ClassVar, TypeVar
 
 from berth.shared.clock import Instant
 from berth.shared.events import Batch, Event
@@ -25,12 +25,12 @@ class Fold(ABC):
     def fold(self, batch: Batch) -> None:
         self.time, hears = batch.time, self.hears
         topics, distinct, _ = gist(batch)
-        if hears is not None and hears.isdisjoint(distinct):
-            self.position = batch.last_seq
-            return
-        for self.position, (event, topic) in enumerate(zip(batch.events, topics, strict=True), batch.seq):
-            if hears is None or topic in hears:
-                self.apply(event)
+        if hears is None or not hears.isdisjoint(distinct):
+            for index, topic in enumerate(topics):
+                if hears is None or topic in hears:
+                    self.position = batch.seq + index
+                    self.apply(batch.events[index])
+        self.position = batch.seq + len(topics) - 1
 
     @abstractmethod
     def apply(self, event: Event) -> None:
@@ -74,23 +74,14 @@ class Machine(Fold):
         return None
 
 
-class Agenda(Generic[Item]):
+class Agenda(dict[Item, int]):
     """What `decide` has yet to look at. An item that changes again while a batch is in flight stays on it."""
 
-    def __init__(self) -> None:
-        self._changed_at: dict[Item, int] = {}
-
-    def __iter__(self) -> Iterator[Item]:
-        return iter(self._changed_at)
-
-    def __len__(self) -> int:
-        return len(self._changed_at)
-
-    def __contains__(self, item: Item) -> bool:
-        return item in self._changed_at
-
     def add(self, item: Item, position: int) -> None:
-        self._changed_at[item] = position
+        self[item] = position
 
     def settle(self, decided_at: int) -> None:
-        self._changed_at = {item: position for item, position in self._changed_at.items() if position > decided_at}
+        if self:
+            later = [entry for entry in self.items() if entry[1] > decided_at]
+            self.clear()
+            self.update(later)

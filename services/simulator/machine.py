@@ -74,7 +74,8 @@ class Simulator(Roster[_Entry]):
         alarmed = self._alarms.due(now)
         if alarmed or self._agenda or self._pool.dismissed:
             events += self._review(dict.fromkeys([*self._agenda, *alarmed]), now)
-        events += [facts.ObjectDeleted(key, self.workloads[key].uid) for key in self._expiries.due(now)]
+        for key in self._expiries.due(now):
+            events.append(facts.ObjectDeleted(key, self.workloads[key].uid))
         if self._controllers:
             events += self._controllers.decide(self._nodes, self.workloads)
         events += self._timetable.due(now)

@@ -86,7 +86,8 @@ class Timetable:
                 self._timers.set(cue, None)
 
     def due(self, now: Instant) -> list[ObjectApplied | ObjectDeleted]:
-        return [self._facts[cue] for cue in sorted(self._timers.due(now))]
+        cues = self._timers.due(now)
+        return [self._facts[cue] for cue in sorted(cues)] if cues else []
 
     def earliest(self) -> Instant | None:
         return self._timers.earliest()
