@@ -1,6 +1,7 @@
 """The face that devices show to the rest of allocation."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 
 from msgspec.structs import replace
@@ -194,6 +195,21 @@ class Devices:
     def release(self, gang: GangId, devices: SlotDevices, pod_set: PodSet | None = None) -> None:
         """The exact inverse of `hold`."""
         self._book(gang, devices, pod_set, -1)
+
+    @contextmanager
+    def trial(self, gang: GangId) -> Iterator[Callable[..., None]]:
+        """Gives a `hold` for this gang that is undone at the end of the block."""
+        held: list[tuple[SlotDevices, PodSet | None]] = []
+
+        def hold(devices: SlotDevices, pod_set: PodSet | None = None) -> None:
+            self.hold(gang, devices, pod_set)
+            held.append((devices, pod_set))
+
+        try:
+            yield hold
+        finally:
+            for devices, pod_set in held:
+                self.release(gang, devices, pod_set)
 
     def _book(self, gang: GangId, devices: SlotDevices, pod_set: PodSet | None, count: int) -> None:
         stage = Stage(pod_set.name, pod_set.after) if pod_set else Stage()

@@ -41,17 +41,10 @@ def anchors(cluster: Cluster, asks: Sequence[Ask]) -> Iterator[SlotDevices]:
 def claims_kept(cluster: Cluster, gang: GangId, ask: Ask, others: Sequence[Slots]) -> Iterator[None]:
     """Holds those of the other stages' claims that it names too, since a claim has one allocation for all stages."""
     named = _names(ask.demand) if ask.demand else set()
-    kept = [
-        (tuple(grant for grant in next(slots.each_devices(), ()) if grant.shared in named), slots.pod_set)
-        for slots in (others if named else ())
-    ]
-    for grants, pod_set in kept:
-        cluster.devices.hold(gang, grants, pod_set)
-    try:
+    with cluster.devices.trial(gang) as hold:
+        for slots in others if named else ():
+            hold(tuple(grant for grant in next(slots.each_devices(), ()) if grant.shared in named), slots.pod_set)
         yield
-    finally:
-        for grants, pod_set in kept:
-            cluster.devices.release(gang, grants, pod_set)
 
 
 def looked_up_again(cluster: Cluster, ask: Ask) -> Ask:

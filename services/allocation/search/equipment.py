@@ -40,19 +40,16 @@ class Equipment:
             for rank, node in enumerate(nodes_by_set[index].tolist()):
                 seats.setdefault(node, []).append((index, rank))
         granted: dict[int, ByRank] = {index: {} for index in self.demands}
-        try:
+        with self._devices.trial(self._gang) as hold:
             for node, here in seats.items():
                 pods, name = [self.demands[index] for index, _ in here], self._names[node]
                 found = self._one_by_one(pods, name) or self._jointly(pods, name)
                 if isinstance(found, Obstacle):
                     return found
                 for (index, rank), chosen in zip(here, found, strict=True):
-                    self._devices.hold(self._gang, chosen)
+                    hold(chosen)
                     granted[index][rank] = chosen
-            return granted
-        finally:
-            for chosen in (chosen for by_rank in granted.values() for chosen in by_rank.values()):
-                self._devices.release(self._gang, chosen)
+        return granted
 
     def _jointly(self, pods: Sequence[Demand], node: str) -> list[SlotDevices] | Obstacle:
         """Where there are too many mixes of subrequests to try, all the pods may yet fit with one and the same."""
@@ -67,11 +64,10 @@ class Equipment:
 
     def _one_by_one(self, pods: Sequence[Demand], node: str) -> list[SlotDevices] | None:
         served: list[SlotDevices] = []
-        for demand in pods:
-            if isinstance(chosen := self._devices.choose(demand, node), Obstacle):
-                break
-            self._devices.hold(self._gang, chosen)
-            served.append(chosen)
-        for each in served:
-            self._devices.release(self._gang, each)
-        return served if len(served) == len(pods) else None
+        with self._devices.trial(self._gang) as hold:
+            for demand in pods:
+                if isinstance(chosen := self._devices.choose(demand, node), Obstacle):
+                    return None
+                hold(chosen)
+                served.append(chosen)
+        return served

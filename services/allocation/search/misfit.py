@@ -5,7 +5,7 @@ from itertools import islice
 
 import numpy as np
 
-from berth.services.allocation.arrays import Counts, Mask
+from berth.services.allocation.arrays import Counts, Indexes, Mask
 from berth.services.allocation.cluster.eligibility import TAINTED
 from berth.services.allocation.cluster.room import HOST_PORT, SLOTS
 from berth.services.allocation.cluster.tree import domain_noun
@@ -75,11 +75,11 @@ def _failing(placer: SetPlacer, nodes: Mask, tests: Iterable[tuple[str, Mask]]) 
     return ", ".join(parts)
 
 
-def _scarcest(placer: SetPlacer, nodes: Mask) -> str:
-    need, room, among = placer.ask.need, placer.cluster.room, np.flatnonzero(nodes)
+def _scarcest(placer: SetPlacer, nodes: Indexes) -> str:
+    need, room = placer.ask.need, placer.cluster.room
 
     def copies(resource: str) -> int:
-        return int(room.copies({resource: need.footprint[resource]}, among, need.optional).sum())
+        return int(room.copies({resource: need.footprint[resource]}, nodes, need.optional).sum())
 
     return min(need.footprint, key=copies)
 
@@ -92,13 +92,13 @@ def _amount(resource: str, amount: int) -> str:
 
 def _no_room(placer: SetPlacer, copies: Counts) -> str:
     ask, room = placer.ask, placer.cluster.room
-    nodes = ask.need.eligible.mask if ask.within is None else ask.need.eligible.mask & ask.within
-    if not nodes.any():
+    nodes = np.flatnonzero(ask.need.eligible.mask if ask.within is None else ask.need.eligible.mask & ask.within)
+    if not len(nodes):
         return "it may use no node of the domain that it is tied to"
     resource = _scarcest(placer, nodes)
-    amount, free = ask.need.footprint[resource], np.where(nodes, room.row(resource).free, -1)
-    each, among = _amount(resource, amount), counted(int(nodes.sum()), "node")
-    if copies.any():
+    amount, free = ask.need.footprint[resource], room.row(resource).free[nodes]
+    each, among = _amount(resource, amount), counted(len(nodes), "node")
+    if copies[nodes].any():
         return f"needs {ask.count:,} pods of {each}; the {among} that it may use can take {int(copies.sum()):,}"
     if resource.startswith(HOST_PORT):
         return f"needs {each}, which is taken wherever it has room"
@@ -108,7 +108,7 @@ def _no_room(placer: SetPlacer, copies: Counts) -> str:
         return f"needs {whole} on one node; of the {among} that it may use, none has all of that free"
     if free[best] <= 0:
         return f"needs {each} on one node; none is free on the {among} that it may use"
-    name = placer.cluster.nodes.names[best]
+    name = placer.cluster.nodes.names[nodes[best]]
     return f"needs {each} on one node; the best, {name}, has {spell(resource, int(free[best]))} free"
 
 
@@ -125,7 +125,7 @@ def _in_domains(placer: SetPlacer, layout: Layout, copies: Counts) -> str:
     depth, noun = layout.required, domain_noun(ask.topology.required)
     best = int(np.lexsort((-tree.sums(depth, copies), -capacities[depth]))[0])
     name, takes = tree.name(depth, best), int(capacities[depth][best])
-    nodes = tree.mask(depth, best) & ask.need.eligible.mask
+    nodes = np.flatnonzero(tree.mask(depth, best) & ask.need.eligible.mask)
     resource = _scarcest(placer, nodes)
     total = ask.need.footprint[resource] * ask.count
     free = sum(np.maximum(placer.cluster.room.row(resource).free[nodes], 0).tolist())

@@ -52,15 +52,13 @@ class Placer:
 
     def _anchored(self, asks: Sequence[Ask]) -> Found | None:
         """Allocates the claims that its pods share first, and then places it around them."""
-        self._quiet, devices = True, self._cluster.devices
+        self._quiet = True
         for tried, grants in enumerate(anchors(self._cluster, asks)):
             if tried == MAX_ANCHORS:
                 return Obstacle("search", f"only {MAX_ANCHORS} places were tried for the claims that its pods share")
-            devices.hold(self._gang, grants)
-            try:
+            with self._cluster.devices.trial(self._gang) as hold:
+                hold(grants)
                 found = self._sets([looked_up_again(self._cluster, ask) for ask in asks])
-            finally:
-                devices.release(self._gang, grants)
             if not isinstance(found, Obstacle):
                 return found
         return None

@@ -142,20 +142,16 @@ class SetPlacer:
         devices, demand, names = self.cluster.devices, self.ask.demand, self.cluster.nodes.names
         assert demand
         granted: dict[int, SlotDevices] = {}
-        try:
+        with devices.trial(self.gang) as hold:
             for rank, node in enumerate(nodes.tolist()):
                 chosen = devices.choose(demand, names[node])
                 if isinstance(chosen, Obstacle):
                     self.refusal = _BEYOND_ONE_CLAIM if chosen is OUT_OF_REACH and demand.shared else chosen
                     return self._really_left(copies, nodes[:rank], node)
-                if rank == len(nodes) - 1:
-                    return granted | {rank: chosen}
-                devices.hold(self.gang, chosen)
                 granted[rank] = chosen
-            raise AssertionError("a pod set has at least one slot")
-        finally:
-            for chosen in granted.values():
-                devices.release(self.gang, chosen)
+                if rank < len(nodes) - 1:  # Only the pods after it need to know.
+                    hold(chosen)
+        return granted
 
     def _equip_jointly(self, nodes: Indexes) -> dict[int, SlotDevices] | None:
         granted = Equipment(self.cluster, self.gang, [self.ask]).grant([nodes])

@@ -117,3 +117,8 @@ def test_a_job_whose_bound_pods_are_all_lost_is_pending():
     owner = dumped(job(), {})
     result = run(deleted_at("10s", node()), owner, pod_of(owner, 0))
     assert (result.state("j"), result.pod("j")["finishedAt"]) == ("Pending", 10)
+
+
+def test_the_last_copy_of_a_pod_counts_when_an_earlier_one_has_an_owner():
+    result = run(node(cpu=8), owned_by(dumped(job("absent")), pod("p", cpu=100)), pod("p", cpu=1))
+    assert result.states == {"p": "Running"}
