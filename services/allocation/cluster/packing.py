@@ -73,7 +73,7 @@ class Packing:
         fit: Any = 0.0
         for resource, amount in requests.items():
             if (row := room.rows.get(resource)) and 0 < amount <= row.largest:
-                fit = fit + (at(row.free, nodes) - amount) / row.largest
+                fit = fit + (at(row.free, nodes) - amount) / float(row.largest)  # Rounds as NumPy does.
         cost = FIT_WEIGHT * fit if device_cost is None else FIT_WEIGHT * fit + device_cost
         if self._mix:
             assert not isinstance(nodes, int)

@@ -112,11 +112,12 @@ def test_a_standby_gateway_hands_writes_to_the_leader(stack, tmp_path):
         assert command("wait", "-f", manifest, "--timeout", "2m", "--data", stack[1]).status == 0
 
 
-def test_the_examples_in_the_docs_run(stack, tmp_path):
-    url, _ = stack
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.DOTALL)
-    assert len(examples) == 2
-    for number, example in enumerate(examples):
+def test_the_examples_in_the_docs_run(stack, tmp_path, monkeypatch):
+    over_nats, data = stack
+    over_http, token = ((data / name).read_text().strip() for name in ("address", "token"))
+    monkeypatch.setenv("BERTH_TOKEN", token)
+    bare, typed = re.findall(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.DOTALL)
+    for number, (example, url) in enumerate([(bare, over_nats), (typed, over_nats), (typed, over_http)]):
         manifest = write(tmp_path / "job.json", job(f"documented-{number}", run_for="10ms"))
         assert "Completed" in run(sys.executable, "-c", example, url, manifest, timeout=120)
 
