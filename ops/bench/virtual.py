@@ -3,13 +3,13 @@
 import gc
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from berth.engine.simulate import Machines, Simulation
 from berth.services.allocation import Allocation
-from berth.shared.clock import Instant
+from berth.shared.clock import SECOND, Duration, Instant
 from berth.shared.config import Config
 from berth.shared.events import Batch, Event
 from berth.shared.events.orchestration import WorkloadChanged
@@ -18,6 +18,8 @@ from ops.bench.figures import Figure, Run, at_most
 from ops.bench.loads import Load
 from ops.bench.meter import in_new_process, peak_mib
 from tests.support.run import read
+
+TURN = SECOND // 2  # Of the virtual clock.
 
 OTHER_LOADS = {
     "at once": loads.at_once,
@@ -66,8 +68,7 @@ def growth(run: Run) -> Iterator[Figure]:
 
 
 def backlog(run: Run) -> Iterator[Figure]:
-    trials = [(_cost(run, loads.staggered), _cost(run, loads.behind_a_backlog)) for _ in range(3)]
-    alone, behind = map(min, zip(*trials, strict=True))  # The difference is smaller than one trial's noise.
+    alone, behind = in_new_process(costs_in_turns, (loads.staggered, loads.behind_a_backlog), run.scale)
     through = _cost(run, loads.through_a_backlog)
     details = {"ms alone": alone.cpu_ms, "ms beside them": behind.cpu_ms}
     yield Figure("cost beside 100,000 blocked workloads", behind.cpu_ms / alone.cpu_ms, "x", at_most(1.2), details)
@@ -86,18 +87,46 @@ def _cost(run: Run, load: Callable[[float], Load]) -> Cost:
 
 
 def cost_of(load: Callable[[float], Load], scale: float) -> Cost:
-    gc.disable()  # As `berth simulate` does.
-    standing, work = map(read, load(scale))
-    allocation = TimedAllocation()
-    simulation = Simulation(Machines.fresh()._replace(allocation=allocation))
-    simulation.submit(standing, Config())
-    simulation.run()
-    allocation.cpu_s, simulation.batches, began = 0, [], time.process_time()
-    simulation.submit(work)
-    simulation.run()
-    cpu_s, count = time.process_time() - began, len(work)
-    events = [event for batch in simulation.batches for event in batch.events]
-    completed = sum(isinstance(event, WorkloadChanged) and event.state == "Completed" for event in events)
-    if completed != count:
-        raise BenchError(f"{completed:,} of {count:,} workloads completed")
-    return Cost(1000 * cpu_s / count, 1000 * allocation.cpu_s / count, len(events) / count, peak_mib(os.getpid()))
+    return Trial(load(scale)).finish()
+
+
+def costs_in_turns(rivals: Sequence[Callable[[float], Load]], scale: float) -> list[Cost]:
+    """Short turns, since a shared machine's speed drifts by more than these differ."""
+    trials = [Trial(load(scale)) for load in rivals]
+    while not all(trial.is_over for trial in trials):
+        for trial in trials:
+            trial.run_for(TURN)
+    return [trial.finish() for trial in trials]
+
+
+class Trial:
+    """One load, with what stands already off the clock."""
+
+    def __init__(self, load: Load) -> None:
+        gc.disable()  # As `berth simulate` does.
+        standing, work = map(read, load)
+        self._allocation = TimedAllocation()
+        self._simulation = simulation = Simulation(Machines.fresh()._replace(allocation=self._allocation))
+        simulation.submit(standing, Config())
+        simulation.run()
+        self._allocation.cpu_s, simulation.batches, began = 0, [], time.process_time()
+        simulation.submit(work)
+        self._cpu_s, self._count = time.process_time() - began, len(work)
+
+    @property
+    def is_over(self) -> bool:
+        return all(machine.next_deadline() is None for machine in self._simulation.machines)
+
+    def run_for(self, duration: Duration | None) -> None:
+        began = time.process_time()
+        self._simulation.run(duration and self._simulation.now + duration)
+        self._cpu_s += time.process_time() - began
+
+    def finish(self) -> Cost:
+        self.run_for(None)
+        events, count = [event for batch in self._simulation.batches for event in batch.events], self._count
+        completed = sum(isinstance(event, WorkloadChanged) and event.state == "Completed" for event in events)
+        if completed != count:
+            raise BenchError(f"{completed:,} of {count:,} workloads completed")
+        cpu_ms, allocation_ms = (1000 * cpu_s / count for cpu_s in (self._cpu_s, self._allocation.cpu_s))
+        return Cost(cpu_ms, allocation_ms, len(events) / count, peak_mib(os.getpid()))
