@@ -81,9 +81,9 @@ class Room:
 
     def take(self, nodes: Indexes, amounts: Amounts, sign: int) -> None:
         """Once for each time that a node is listed. A sign of -1 gives it back."""
-        count, first, rows = len(nodes), nodes.item(0), self.rows
+        count, first = len(nodes), nodes.item(0)
         for resource, amount in amounts.items():
-            row = rows[resource] if resource in rows else rows.setdefault(resource, Row(resource, self.size))
+            row = self.rows.get(resource) or self.rows.setdefault(resource, Row(resource, self.size))
             row.taken += sign * amount * count
             if row.taken > INT64_MAX:
                 row.widen()
@@ -92,18 +92,18 @@ class Room:
             else:
                 np.subtract.at(row.free, nodes, sign * amount)
             if not row.taken and row.largest == row.default:
-                del rows[resource]
-        self.touch(first if count == 1 else nodes)
+                del self.rows[resource]
+        self.touch(nodes)
 
-    def touch(self, nodes: Selection) -> None:
+    def touch(self, nodes: Indexes) -> None:
         self.tick += 1
-        self._changed_at[nodes] = self.tick
-        if not isinstance(nodes, int):
+        if len(nodes) != 1:
+            self._changed_at[nodes] = self.tick
             self._recent, self._recent_since = {}, self.tick
             return
-        recent = self._recent
-        recent.pop(nodes, None)
-        recent[nodes] = self.tick
+        node, recent = nodes.item(0), self._recent
+        recent.pop(node, None)
+        self._changed_at[node] = recent[node] = self.tick
         if len(recent) > _FEW_NODES:
             self._recent_since = recent.pop(next(iter(recent)))
 
