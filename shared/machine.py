@@ -30,7 +30,7 @@ class Fold(ABC):
                 if hears is None or topic in hears:
                     self.position = batch.seq + index
                     self.apply(batch.events[index])
-        self.position = batch.seq + len(topics) - 1
+        self.position = batch.last_seq
 
     @abstractmethod
     def apply(self, event: Event) -> None:

@@ -87,12 +87,12 @@ def _cost(run: Run, load: Callable[[float], Load]) -> Cost:
 
 
 def cost_of(load: Callable[[float], Load], scale: float) -> Cost:
-    return Trial(load(scale)).finish()
+    return Trial(load, scale).finish()
 
 
 def costs_in_turns(rivals: Sequence[Callable[[float], Load]], scale: float) -> list[Cost]:
     """Short turns, since a shared machine's speed drifts by more than these differ."""
-    trials = [Trial(load(scale)) for load in rivals]
+    trials = [Trial(load, scale) for load in rivals]
     while not all(trial.is_over for trial in trials):
         for trial in trials:
             trial.run_for(TURN)
@@ -102,9 +102,9 @@ def costs_in_turns(rivals: Sequence[Callable[[float], Load]], scale: float) -> l
 class Trial:
     """One load, with what stands already off the clock."""
 
-    def __init__(self, load: Load) -> None:
+    def __init__(self, load: Callable[[float], Load], scale: float) -> None:
         gc.disable()  # As `berth simulate` does.
-        standing, work = map(read, load)
+        standing, work = map(read, load(scale))
         self._allocation = TimedAllocation()
         self._simulation = simulation = Simulation(Machines.fresh()._replace(allocation=self._allocation))
         simulation.submit(standing, Config())

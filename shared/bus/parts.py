@@ -34,9 +34,7 @@ class Joiner:
     def join(self, part: Message) -> Message | None:
         """The whole message, given its last part. Raises TooLarge, and ValueError for a malformed part."""
         if PART not in part.headers:
-            if len(part.data) > self._max_bytes:
-                raise self._too_large()
-            return part
+            return self._whole(part.data, part)
         name, index, count = part.headers[PART].split()
         received, data = self._unfinished.pop(name, (0, bytearray()))
         if int(index) != received:
@@ -44,13 +42,13 @@ class Joiner:
         if data is not None:
             data += part.data
         if received + 1 == int(count):
-            if data is None or len(data) > self._max_bytes:
-                raise self._too_large()
-            return Message(bytes(data), {name: value for name, value in part.headers.items() if name != PART})
+            return self._whole(data, part)
         self._unfinished[name] = received + 1, data if data is not None and len(data) <= self._max_bytes else None
         if len(self._unfinished) > MAX_UNFINISHED:
             del self._unfinished[next(iter(self._unfinished))]
         return None
 
-    def _too_large(self) -> TooLarge:
-        return TooLarge(f"the message is larger than the limit of {self._max_bytes:,} bytes")
+    def _whole(self, data: bytes | bytearray | None, last: Message) -> Message:
+        if data is None or len(data) > self._max_bytes:
+            raise TooLarge(f"the message is larger than the limit of {self._max_bytes:,} bytes")
+        return Message(bytes(data), {name: value for name, value in last.headers.items() if name != PART})

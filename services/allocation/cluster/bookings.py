@@ -51,7 +51,7 @@ class Slots:
         for node, run in groupby(self.nodes.tolist()):
             nodes.append(names[node])
             counts.append(len(list(run)))
-        devices = tuple(self.each_devices()) if self.devices else ()
+        devices = tuple(self.each_devices())
         return SetPlacement(
             self.pod_set.name, tuple(nodes), tuple(counts), self.requests, self.charges, devices, self.levels
         )
