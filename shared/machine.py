@@ -1,14 +1,14 @@
 """The one kind of service: a pure state machine over the log, with no I/O, clock or randomness."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from itertools import compress
 from typing import ClassVar, TypeVar
 
 from berth.shared.clock import Instant
 from berth.shared.events import Batch, Event
 from berth.shared.events.base import Service
 from berth.shared.events.facts import InputAcknowledged
-from berth.shared.flow import gist, must_answer
 
 Item = TypeVar("Item", bound=Hashable)
 
@@ -23,14 +23,15 @@ class Fold(ABC):
         self.time: Instant = 0  # When that event was logged.
 
     def fold(self, batch: Batch) -> None:
-        self.time, hears = batch.time, self.hears
-        topics, distinct, _ = gist(batch)
-        if hears is None or not hears.isdisjoint(distinct):
-            for index, topic in enumerate(topics):
-                if hears is None or topic in hears:
-                    self.position = batch.seq + index
-                    self.apply(batch.events[index])
-        self.position = batch.last_seq
+        self.time, hears, gist = batch.time, self.hears, batch.gist
+        if hears is None or not hears.isdisjoint(gist.distinct):
+            heard: Iterator[tuple[int, Event]] = enumerate(batch.events, batch.seq)
+            if hears is not None and not hears >= gist.distinct:
+                heard = compress(heard, map(hears.__contains__, gist.topics))
+            apply = self.apply
+            for self.position, event in heard:
+                apply(event)
+        self.position = batch.seq + len(batch.events) - 1
 
     @abstractmethod
     def apply(self, event: Event) -> None:
@@ -48,10 +49,11 @@ class Machine(Fold):
         self.last_decided_at = 0  # It has answered all input up to this position.
 
     def fold(self, batch: Batch) -> None:
-        if batch.service is self.service:
+        service = self.service
+        if batch.service is service:
             self.last_decided_at = batch.decided_at
             self.settle(batch.decided_at)
-        if must_answer(self.service, batch):
+        if service in batch.gist.addressees:
             self._last_input = batch.last_seq
         super().fold(batch)
 

@@ -23,8 +23,8 @@ from berth.shared.events.accounting import (
 from berth.shared.events.base import GangId, Service, ShapeId
 from berth.shared.events.edge import GangVacated, PodResized
 from berth.shared.events.facts import ObjectApplied, ObjectDeleted
+from berth.shared.events.flow import INPUTS, topic
 from berth.shared.events.orchestration import GangRequested, GangWithdrawn, Shape, ShapeDefined, ShapeForgotten
-from berth.shared.flow import INPUTS, topic
 from berth.shared.kube.kueue import ClusterQueue, Cohort, LocalQueue, ResourceFlavor, Topology, WorkloadPriorityClass
 from berth.shared.kube.policies import LimitRange, Namespace, PriorityClass, RuntimeClass
 from berth.shared.machine import Agenda, Machine

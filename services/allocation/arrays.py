@@ -1,5 +1,7 @@
 """The vectors that allocation reckons with. Unless it is said otherwise, they have an entry for each node."""
 
+from collections.abc import Callable
+from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -16,13 +18,11 @@ Selection = Indexes | int
 """Some nodes, or one. For one the same sums are done on scalars, which is several times quicker."""
 
 
-def at(vector: NDArray[Any], nodes: Selection) -> Any:
-    return vector.item(nodes) if isinstance(nodes, int) else vector[nodes]
-
-
-def least(first: Any, second: Any) -> Any:
-    """Of scalars, or node by node."""
-    return np.minimum(first, second) if np.ndarray in (type(first), type(second)) else min(first, second)
+def arithmetic_for(nodes: Selection) -> tuple[Callable[[Any, Any], Any], Callable[[Any, Any], Any]]:
+    """How to pick these nodes from a vector, and how to take the lesser of two results."""
+    if type(nodes) is int:
+        return np.ndarray.item, min
+    return getitem, np.minimum
 
 
 def tally(nodes: Indexes, size: int) -> Counts:

@@ -1,11 +1,10 @@
 """Follows each gang through the log: arriving, waiting, reserved, placed, leaving, gone."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from itertools import islice, takewhile
 
 import numpy as np
-from msgspec import structs
+from msgspec.structs import replace
 
 from berth.services.allocation.cluster.bookings import Booking, Slots
 from berth.services.allocation.cluster.gangs import Gang, Gangs
@@ -38,7 +37,7 @@ class Ledger:
 
     def price(self, gang: Gang, standing: GangPriced) -> None:
         if gang.booking:
-            gang.standing = structs.replace(gang.standing, hold=standing.hold, drain=standing.drain)
+            gang.standing = replace(gang.standing, hold=standing.hold, drain=standing.drain)
             self._check_drain(gang)
         else:
             self._requeue(gang, standing, gang.heir)
@@ -113,9 +112,7 @@ class Ledger:
             floor = {} if gang.request.of_pods else slots.shape.price.requests
             requests = floor | {key: max(amount, floor.get(key, 0)) for key, amount in event.requests.items()}
             charges = tuple(
-                structs.replace(each, amount=requests.get(each.resource, 0))
-                if each.resource in slots.requests
-                else each
+                replace(each, amount=requests.get(each.resource, 0)) if each.resource in slots.requests else each
                 for each in slots.charges
             )
             others.append(replace(slots, requests=requests, charges=charges))

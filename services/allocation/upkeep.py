@@ -1,8 +1,9 @@
 """Decisions about gangs that hold a booking, or must: bound pods, lost slots and reservations that have come due."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 from itertools import groupby
+
+from msgspec.structs import replace
 
 from berth.services.allocation.admission.flavors import ask_for, charges_on, look_up
 from berth.services.allocation.arrays import tally

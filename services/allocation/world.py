@@ -7,8 +7,8 @@ from berth.shared.events import Event
 from berth.shared.events.accounting import CohortsChecked, QueueChecked, QueueRemoved
 from berth.shared.events.edge import NodeRefused
 from berth.shared.events.facts import ConfigChanged, ObjectApplied, ObjectDeleted, SelectorRefused
+from berth.shared.events.flow import topic
 from berth.shared.events.inventory import LabelsFiltered, NodeCached, NodeRemoved, TopologiesCached
-from berth.shared.flow import topic
 from berth.shared.kube.dra import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from berth.shared.kube.meta import Key, Object, split_key
 from berth.shared.kube.policies import (

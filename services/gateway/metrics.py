@@ -11,8 +11,8 @@ from berth.shared.events.allocation import GangBlocked, GangEvicted, GangPlaced,
 from berth.shared.events.base import GangId, Service
 from berth.shared.events.edge import NodeRefused
 from berth.shared.events.facts import EdgeLost, EdgeSynced
+from berth.shared.events.flow import INPUTS
 from berth.shared.events.orchestration import GangRequested, GangWithdrawn
-from berth.shared.flow import INPUTS, gist
 from berth.shared.machine import Fold
 
 DECISION_SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0)
@@ -68,7 +68,7 @@ class Metrics(Fold):
         answered = self._unanswered.get(batch.service)
         while answered and answered[0][0] <= batch.decided_at:
             answered.popleft()
-        for service in gist(batch).addressees:
+        for service in batch.gist.addressees:
             if service in self._unanswered:
                 self._unanswered[service].append((batch.last_seq, batch.time))
 

@@ -11,7 +11,6 @@ from berth.shared.edge.jobs import has_ended
 from berth.shared.events import Batch, Event, accounting, allocation, edge, facts, inventory, orchestration
 from berth.shared.events.allocation import Obstacle
 from berth.shared.events.base import GangId, Service, ShapeId, workload_of
-from berth.shared.flow import must_answer
 from berth.shared.kube.dra import ResourceClaim, ResourceSlice
 from berth.shared.kube.kueue import ClusterQueue
 from berth.shared.kube.meta import Key, Labels
@@ -291,7 +290,7 @@ class LiveView(View):
         super().fold(batch)
         if batch.service is Service.ORCHESTRATION:
             self.last_answered = batch.decided_at
-        elif batch.service is Service.GATEWAY and must_answer(Service.ORCHESTRATION, batch):
+        elif batch.service is Service.GATEWAY and Service.ORCHESTRATION in batch.gist.addressees:
             self.last_submitted = batch.last_seq
 
     def _workload_applied(self, key: Key, labels: Labels) -> None:

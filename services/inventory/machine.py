@@ -12,9 +12,9 @@ from berth.shared.events import Event
 from berth.shared.events.base import Service, ShapeId
 from berth.shared.events.edge import GangVacated
 from berth.shared.events.facts import ConfigChanged, ObjectApplied, ObjectDeleted
+from berth.shared.events.flow import INPUTS, topic
 from berth.shared.events.inventory import LabelsFiltered, NodeCached, NodeRemoved, TopologiesCached
 from berth.shared.events.orchestration import GangRequested, ShapeDefined, ShapeForgotten
-from berth.shared.flow import INPUTS, topic
 from berth.shared.kube.kueue import Topology
 from berth.shared.kube.meta import Object, split_key
 from berth.shared.kube.nodes import Node

@@ -53,6 +53,7 @@ class BatchWorkload(Applicant, BatchEntry):
         self.order, self.real = order, real
         self.workload, self.stages = workload, stages_of(workload)
         self.status: WorkloadChanged | None = None
+        self.has_ended = False
         self.progress = Progress(0)
         self.observed: dict[str, PodSpec] = {}  # By stage, what its real pods are like.
         self.demand = Demand(workload, self.stages, self.observed)
@@ -63,12 +64,8 @@ class BatchWorkload(Applicant, BatchEntry):
         self._adopted: dict[str, str] = {}  # By name, the uids of those that were given one.
         self._read_status(workload)
 
-    @property
-    def has_ended(self) -> bool:
-        return self.status is not None and self.status.state in ("Completed", "Failed")
-
     def announced(self, status: WorkloadChanged) -> None:
-        self.status = status
+        self.status, self.has_ended = status, status.state in ("Completed", "Failed")
         if self.has_ended:
             self.progress.jobs.clear()
 

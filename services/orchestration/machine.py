@@ -15,8 +15,8 @@ from berth.shared.edge.roster import Roster, Workload
 from berth.shared.edge.timers import Timers
 from berth.shared.events import Event, allocation, edge, facts, orchestration
 from berth.shared.events.base import GangId, Service, workload_of
+from berth.shared.events.flow import INPUTS
 from berth.shared.events.orchestration import WorkloadChanged
-from berth.shared.flow import INPUTS
 from berth.shared.kube.meta import Key, split_key
 from berth.shared.kube.pods import Pod
 from berth.shared.kube.workloads import Job

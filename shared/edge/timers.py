@@ -14,26 +14,26 @@ class Timers(Generic[Item]):
 
     def __init__(self) -> None:
         self._live: dict[Item, tuple[Instant, int, Item]] = {}
-        self._heap: list[tuple[Instant, int, Item]] = []  # May also hold entries that are no longer live.
+        self._heap: list[tuple[Instant, int, Item]] = []  # The first entry is live. Others may no longer be.
         self._count = 0
 
     def set(self, item: Item, when: Instant | None) -> None:
         """None cancels."""
+        live, heap = self._live, self._heap
+        former = live.get(item)
+        if when == (former and former[0]):
+            return
         if when is None:
-            self._live.pop(item, None)
-        elif item not in self._live or self._live[item][0] != when:
+            del live[item]
+        else:
             self._count += 1
-            self._live[item] = entry = when, self._count, item
-            heappush(self._heap, entry)
-        if len(self._heap) > 4 * len(self._live) + 64:
-            self._heap = list(self._live.values())
-            heapify(self._heap)
+            live[item] = entry = when, self._count, item
+            heappush(heap, entry)
+        if former:
+            self._sweep()
 
     def earliest(self) -> Instant | None:
-        heap = self._heap
-        while heap and self._live.get(heap[0][2]) is not heap[0]:
-            heappop(heap)
-        return heap[0][0] if heap else None
+        return self._heap[0][0] if self._heap else None
 
     def due(self, now: Instant) -> list[Item]:
         """Earliest first, and then in the order in which they were set."""
@@ -46,3 +46,11 @@ class Timers(Generic[Item]):
                 found.append(heap[place])
                 places += 2 * place + 1, 2 * place + 2
         return [entry[2] for entry in sorted(found) if self._live.get(entry[2]) is entry]
+
+    def _sweep(self) -> None:
+        live, heap = self._live, self._heap
+        if len(heap) > 4 * len(live) + 64:
+            heap[:] = live.values()
+            heapify(heap)
+        while heap and live.get(heap[0][2]) is not heap[0]:
+            heappop(heap)

@@ -1,10 +1,13 @@
 """Every fact and decision that the log can hold, in a module for each author."""
 
+from functools import cached_property
+
 from msgspec import Struct
 
 from berth.shared.clock import Instant
 from berth.shared.events import accounting, allocation, edge, facts, inventory, orchestration, shell
 from berth.shared.events.base import Service
+from berth.shared.events.flow import Gist, gist_of
 
 Event = (
     facts.ConfigChanged
@@ -59,7 +62,7 @@ Event = (
 )
 
 
-class Batch(Struct, frozen=True, rename="camel", omit_defaults=True):
+class Batch(Struct, frozen=True, dict=True, rename="camel", omit_defaults=True):
     """Events of one service that take effect together. There is at least one."""
 
     seq: int  # Of the first event. The log counts from 1, without gaps.
@@ -73,3 +76,7 @@ class Batch(Struct, frozen=True, rename="camel", omit_defaults=True):
     @property
     def last_seq(self) -> int:
         return self.seq + len(self.events) - 1
+
+    @cached_property
+    def gist(self) -> Gist:
+        return gist_of(self.service, self.events)

@@ -8,7 +8,6 @@ from itertools import islice
 from berth.shared.events import Batch, Event
 from berth.shared.events.base import Service, workload_of
 from berth.shared.events.facts import ObjectApplied
-from berth.shared.flow import must_answer
 from berth.shared.kube.meta import Key
 from berth.shared.kube.pods import Pod
 from berth.shared.kube.workloads import Job, JobSet
@@ -36,7 +35,7 @@ class Trail:
     def heard(self, batch: Batch) -> None:
         if not batch.trace:
             return
-        if len(self._inputs) < MAX_TRACES_PER_BATCH and must_answer(self._service, batch):
+        if len(self._inputs) < MAX_TRACES_PER_BATCH and self._service in batch.gist.addressees:
             self._inputs.append(batch.trace)
         for event in batch.events:
             if arrival := _arrival(event):

@@ -11,7 +11,6 @@ from berth.shared.events.accounting import ShapePriced
 from berth.shared.events.base import Service, ShapeId
 from berth.shared.events.facts import ObjectApplied, ObjectDeleted
 from berth.shared.events.orchestration import Shape, ShapeDefined, ShapeForgotten
-from berth.shared.flow import must_answer
 from berth.shared.kube import KINDS
 from berth.shared.kube.kueue import ClusterQueue, Cohort, LocalQueue, ResourceFlavor, Topology
 from berth.shared.kube.meta import Labels, Object, split_key
@@ -72,7 +71,7 @@ class Nodes(Auditor):
         return [] if value is None else self._domains[key][value]
 
     def concerns(self, batch: Batch) -> bool:
-        return must_answer(Service.INVENTORY, batch)
+        return Service.INVENTORY in batch.gist.addressees
 
     def observe(self, event: Event) -> None:
         if self.objects.observe(event):

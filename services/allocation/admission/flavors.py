@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from itertools import product
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from berth.services.allocation.cluster.asks import NO_TOPOLOGY, Ask
 from berth.services.allocation.cluster.eligibility import Whereabouts
@@ -55,6 +56,14 @@ def options(cluster: Cluster, gang: Gang, queue: QueueChecked | None) -> list[li
             return next(option for option in tried if isinstance(option, Obstacle))
         found.append(viable)
     return found
+
+
+def carried_over(groups: list[list[Option]], gang: Gang) -> list[list[Option]] | None:
+    """The options of the gang before it in its line, as its own. None unless that is surely what they would be."""
+    pod_set, *others = gang.request.pod_sets
+    if others or groups[0][0][0].demand:  # The claims that it names may have been allocated since.
+        return None
+    return [[[replace(ask, pod_set=pod_set)] for (ask,) in groups[0]]]
 
 
 def look_up(cluster: Cluster, gang: Gang, pod_set: PodSet, shape: PricedShape) -> Wanted | Obstacle:

@@ -7,7 +7,7 @@ from math import inf, prod
 import numpy as np
 from msgspec import Struct
 
-from berth.services.allocation.admission.flavors import Option, options
+from berth.services.allocation.admission.flavors import Option, carried_over, options
 from berth.services.allocation.admission.preemption import Preemption
 from berth.services.allocation.admission.victims import cohort_limit, own_limit
 from berth.services.allocation.admission.wishes import ANY_POD, Wish, references
@@ -47,8 +47,11 @@ class Plan(Struct, frozen=True, gc=False):
 class Planner:
     """Good for one gang at one moment. After a failure, `wish` says what to wait for."""
 
-    def __init__(self, cluster: Cluster, gangs: Gangs, gang: Gang, flux: Flux | None) -> None:
-        """Without `flux` it makes way for nothing."""
+    def __init__(
+        self, cluster: Cluster, gangs: Gangs, gang: Gang, flux: Flux | None, before: "Planner | None" = None
+    ) -> None:
+        """Without `flux` it makes way for nothing. `before` has planned for a gang of its line, in this round."""
+        self._options: list[list[Option]] | None = before._options if before else None
         self._cluster, self._gangs, self._gang, self._flux = cluster, gangs, gang, flux
         self.queue: QueueChecked | None = cluster.quotas.queues.get(gang.standing.queue)
         self._queue_name = self.queue.queue if self.queue else ""
@@ -85,9 +88,12 @@ class Planner:
             hold = standing.hold or (self.queue.hold if self.queue else standing.queue and "its queue does not exist")
             if hold and not (gang.heir and self.queue and not standing.drain):
                 return Obstacle("queue" if gang.request.local_queue else "missing", hold)
-        groups = options(self._cluster, gang, self.queue)
+        groups = (self._options and carried_over(self._options, gang)) or options(self._cluster, gang, self.queue)
+        if isinstance(groups, Obstacle):
+            return groups
+        self._options = groups
         joined = self._gangs.known.get(gang.request.joins) if gang.request.joins else None
-        if joined and joined.booking and not isinstance(groups, Obstacle):
+        if joined and joined.booking:
             held = joined.booking.slots
             return [[[self._tied(ask, held) for ask in option] for option in _as_held(group, held)] for group in groups]
         return groups

@@ -1,8 +1,9 @@
 """What would have to change before a blocked gang is worth another try."""
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field
 from itertools import chain
+
+from msgspec import Struct
 
 from berth.services.allocation.cluster.asks import Ask
 from berth.services.allocation.cluster.bookings import Stake
@@ -16,14 +17,13 @@ ANY_CLAIM = "any ResourceClaim changes"
 ANY_VOLUME = "any PersistentVolume or StorageClass changes"
 
 
-@dataclass(slots=True)
-class Wish:
+class Wish(Struct):
     """Any one of these will do. So will a change of the nodes or the queues, which wakes everything."""
 
-    quota: list[tuple[Account, Stake, int]] = field(default_factory=list)  # That so much is available.
-    room: list[list[Ask]] = field(default_factory=list)  # That room or devices are freed for one of these choices.
+    quota: list[tuple[Account, Stake, int]] = []  # That so much is available.
+    room: list[list[Ask]] = []  # That room or devices are freed for one of these choices.
     reclaims: bool = False  # Victims in its cohort may make up for what room is still lacking.
-    news: set[Hashable] = field(default_factory=set)  # Of the above, of an object's key, or of a cohort's use.
+    news: set[Hashable] = set()  # Of the above, of an object's key, or of a cohort's use.
     own_victims: float | None = None  # That a pod goes while its own queue runs some below this priority.
     blocks_queue: bool = True  # Under StrictFIFO.
 

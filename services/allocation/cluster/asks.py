@@ -1,7 +1,8 @@
 """A pod set as the search for nodes sees it, once its flavors are chosen."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from berth.services.allocation.arrays import Counts, Mask
 from berth.services.allocation.cluster.eligibility import Eligible, Whereabouts
@@ -14,8 +15,7 @@ from berth.shared.quantity import Amounts
 NO_TOPOLOGY = TopologyRequest()
 
 
-@dataclass(slots=True, eq=False)
-class Need:
+class Need(Struct, eq=False):
     """What one pod needs of a node. Equal needs are one object."""
 
     where: Whereabouts
@@ -25,8 +25,7 @@ class Need:
     most_ever: int | None = None  # How many such pods an empty cluster could take, once that is known.
 
 
-@dataclass(slots=True, eq=False)
-class Ask:
+class Ask(Struct, eq=False):
     pod_set: PodSet
     shape: PricedShape
     count: int

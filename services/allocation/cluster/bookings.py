@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from itertools import groupby
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from berth.services.allocation.arrays import Indexes
 from berth.services.allocation.cluster.shapes import PricedShape
@@ -23,8 +24,7 @@ Stake = tuple[str, str]
 Usage = dict[Stake, int]
 
 
-@dataclass(slots=True, eq=False)
-class Slots:
+class Slots(Struct, eq=False):
     """Like slots of one pod set. `ranks` and `nodes` run in parallel."""
 
     pod_set: PodSet
@@ -51,7 +51,7 @@ class Slots:
         for node, run in groupby(self.nodes.tolist()):
             nodes.append(names[node])
             counts.append(len(list(run)))
-        devices = tuple(self.each_devices())
+        devices = tuple(self.each_devices()) if self.devices else ()
         return SetPlacement(
             self.pod_set.name, tuple(nodes), tuple(counts), self.requests, self.charges, devices, self.levels
         )

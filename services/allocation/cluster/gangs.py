@@ -1,7 +1,8 @@
 """The gangs that allocation knows of, and those among them that could be victims."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from berth.services.allocation.cluster.bookings import Booking
 from berth.services.allocation.cluster.shapes import PricedShape
@@ -10,8 +11,7 @@ from berth.shared.events.base import GangId
 from berth.shared.events.orchestration import GangRequested
 
 
-@dataclass(slots=True, eq=False)
-class Gang:
+class Gang(Struct, eq=False):
     id: GangId
     request: GangRequested
     shapes: list[PricedShape]  # Of each pod set.

@@ -100,8 +100,9 @@ class Neighbours:
 
 def _enter(register: dict[Slots, int], slots: Slots, sign: int) -> None:
     """The same slots can be in two bookings for a moment."""
-    register[slots] = register.get(slots, 0) + sign
-    if not register[slots]:
+    if count := register.get(slots, 0) + sign:
+        register[slots] = count
+    else:
         del register[slots]
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from berth.services.allocation.arrays import Indexes, Scores, Selection, at, least
+from berth.services.allocation.arrays import Indexes, Scores, Selection, arithmetic_for
 from berth.services.allocation.cache import Cache
 from berth.services.allocation.cluster.nodes import Nodes
 from berth.services.allocation.cluster.room import Room
@@ -70,7 +70,8 @@ class Packing:
         self, room: Room, requests: Amounts, demand: Demand | None, nodes: Selection, device_cost: Scores | None
     ) -> Any:
         """Of one more such pod on each of these nodes. Lower is better, and its size is below 1,000."""
-        fit: Any = 0.0
+        at, least = arithmetic_for(nodes)
+        fit = 0.0
         for resource, amount in requests.items():
             if (row := room.rows.get(resource)) and 0 < amount <= row.largest:
                 fit = fit + (at(row.free, nodes) - amount) / float(row.largest)  # Rounds as NumPy does.

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from berth.services.allocation.arrays import Counts, Indexes, Selection, at, least
+from berth.services.allocation.arrays import Counts, Indexes, Selection, arithmetic_for
 from berth.shared.kube.pods import PodSpec
 from berth.shared.quantity import INT64_MAX, Amounts
 
@@ -81,18 +81,19 @@ class Room:
 
     def take(self, nodes: Indexes, amounts: Amounts, sign: int) -> None:
         """Once for each time that a node is listed. A sign of -1 gives it back."""
-        count, first = len(nodes), nodes.item(0)
+        rows, count, first = self.rows, len(nodes), nodes.item(0)
         for resource, amount in amounts.items():
-            row = self.rows.get(resource) or self.rows.setdefault(resource, Row(resource, self.size))
-            row.taken += sign * amount * count
-            if row.taken > INT64_MAX:
+            row = rows.get(resource) or rows.setdefault(resource, Row(resource, self.size))
+            amount *= sign
+            row.taken = taken = row.taken + amount * count
+            if taken > INT64_MAX:
                 row.widen()
             if count == 1:
-                row.free[first] = row.free.item(first) - sign * amount
+                row.free[first] = row.free.item(first) - amount
             else:
-                np.subtract.at(row.free, nodes, sign * amount)
-            if not row.taken and row.largest == row.default:
-                del self.rows[resource]
+                np.subtract.at(row.free, nodes, amount)
+            if not taken and row.largest == row.default:
+                del rows[resource]
         self.touch(nodes)
 
     def touch(self, nodes: Indexes) -> None:
@@ -118,9 +119,10 @@ class Room:
 
         An optional resource does not count on a node that has none of it.
         """
-        fewest: Any = _PLENTY
+        at, least = arithmetic_for(nodes)
+        fewest = _PLENTY
         for resource, amount in amounts.items():
-            row = self.row(resource)
+            row = self.rows.get(resource) or self.row(resource)
             have = at(row.allocatable if empty else row.free, nodes)
             copies = have // amount if amount <= row.largest else have * 0
             if resource in optional:

@@ -5,7 +5,7 @@ from math import inf
 
 from berth.shared.events import Batch
 from berth.shared.events.base import Service
-from berth.shared.flow import INPUTS, gist
+from berth.shared.events.flow import INPUTS
 
 
 class Barrier:
@@ -18,7 +18,7 @@ class Barrier:
         owed = self._owed.get(batch.service)
         while owed and owed[0][0] <= batch.decided_at:
             origin = min(origin, owed.popleft()[1])
-        for service in gist(batch).addressees:
+        for service in batch.gist.addressees:
             if service in self._owed:
                 self._owed[service].append((batch.last_seq, origin))
 

@@ -55,6 +55,7 @@ class Round:
         self._borrowing: set[str] = set()
         self._strict_heads: dict[str, Gang] = {}
         self._repelled: set[Line] = set()
+        self._planners: dict[Line, Planner] = {}  # The last of each line.
         self._evicted_priority = -inf
         self._effort = 0
         self._turns: list[_Turn] = []
@@ -96,7 +97,8 @@ class Round:
             self._plan(each, gang)
 
     def _plan(self, each: _Turn, gang: Gang) -> None:
-        planner = Planner(self._cluster, self._gangs, gang, self._flux)
+        planner = Planner(self._cluster, self._gangs, gang, self._flux, self._planners.get(each.line))
+        self._planners[each.line] = planner
         plan = planner.plan()
         self._effort += 1 + (len(self._flux.leaving) * 4 if isinstance(plan, Plan) and plan.victims else 0)
         if isinstance(plan, Obstacle):

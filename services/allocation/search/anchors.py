@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 
 import numpy as np
+from msgspec.structs import replace
 
 from berth.services.allocation.cluster.asks import Ask
 from berth.services.allocation.cluster.bookings import Slots

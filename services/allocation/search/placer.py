@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import replace
 from itertools import islice, permutations
 
 import numpy as np
+from msgspec.structs import replace
 
 from berth.services.allocation.arrays import Counts, Mask
 from berth.services.allocation.cluster.asks import Ask

@@ -1,10 +1,10 @@
 """Finds the nodes and devices for one pod set."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import islice
 
 import numpy as np
+from msgspec.structs import replace
 
 from berth.services.allocation.arrays import Counts, Indexes, Mask, Scores, tally
 from berth.services.allocation.cluster.asks import Ask

@@ -1,11 +1,10 @@
 """Ties new slots to the domains that a gang's other slots have settled."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import reduce
 
 import numpy as np
-from msgspec import structs
+from msgspec.structs import replace
 
 from berth.services.allocation.arrays import Indexes, Mask
 from berth.services.allocation.cluster.asks import Ask
@@ -33,7 +32,7 @@ def tied(cluster: Cluster, ask: Ask, ranks: Sequence[int], others: Sequence[Slot
     settled = {field: mask for field, mask in masks.items() if mask is not None}
     if not settled:
         return ask
-    request = structs.replace(request, **dict.fromkeys(settled, ""))
+    request = replace(request, **dict.fromkeys(settled, ""))
     return replace(ask, topology=request, within=reduce(np.logical_and, settled.values()))
 
 

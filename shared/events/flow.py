@@ -3,11 +3,13 @@
 An event's topic is its class or, for an object that is applied or deleted, the object's class.
 """
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from functools import lru_cache
+
+from msgspec import Struct
 
 from berth.shared import kube
-from berth.shared.events import Batch, Event
-from berth.shared.events.base import Service
+from berth.shared.events.base import BaseEvent, Service
 from berth.shared.events.edge import PodResized
 from berth.shared.events.facts import ConfigChanged, ObjectApplied, ObjectDeleted
 from berth.shared.events.orchestration import GangRequested, ShapeDefined
@@ -40,16 +42,15 @@ INPUTS: dict[Service, frozenset[type]] = {
 }
 
 
-class Gist(NamedTuple):
+class Gist(Struct, frozen=True, gc=False):
+    """What every fold asks of a batch."""
+
     topics: list[type]  # Of each event.
-    distinct: set[type]
-    addressees: list[Service]  # Those that must answer it.
+    distinct: frozenset[type]
+    addressees: tuple[Service, ...]  # Those that must answer it.
 
 
-_last_asked: tuple[Batch, Gist] | None = None
-
-
-def topic(event: Event) -> type:
+def topic(event: BaseEvent) -> type:
     if type(event) is ObjectApplied:
         return type(event.object)
     if type(event) is ObjectDeleted:
@@ -57,31 +58,29 @@ def topic(event: Event) -> type:
     return type(event)
 
 
-def gist(batch: Batch) -> Gist:
-    """The last answer is remembered, since every fold in a process asks in turn."""
-    global _last_asked
-    last = _last_asked
-    if last is None or last[0] is not batch:
-        topics = list(map(topic, batch.events))
-        distinct = set(topics)
-        last = _last_asked = batch, Gist(topics, distinct, _addressees(batch, distinct))
-    return last[1]
+def gist_of(author: Service, events: Sequence[BaseEvent]) -> Gist:
+    topics: list[type] = list(map(type, events))
+    if ObjectApplied in topics or ObjectDeleted in topics:
+        topics = list(map(topic, events))
+    distinct = frozenset(topics)
+    has_bound_pods = GangRequested in distinct and any(map(_arrives_bound, events))
+    return Gist(topics, *_addressed(author, distinct, has_bound_pods))
 
 
-def must_answer(service: Service, batch: Batch) -> bool:
-    return service in gist(batch).addressees
-
-
-def _addressees(batch: Batch, topics: set[type]) -> list[Service]:
+@lru_cache(maxsize=1024)
+def _addressed(
+    author: Service, topics: frozenset[type], has_bound_pods: bool
+) -> tuple[frozenset[type], tuple[Service, ...]]:
+    """Returns the topics too, so that like batches share one set."""
     # The simulator's own batch can hold a scripted arrival, which it has yet to react to.
     found = [service for service, inputs in INPUTS.items() if not inputs.isdisjoint(topics)]
-    if batch.service is Service.BRIDGE and Service.SIMULATOR in found:
+    if author is Service.BRIDGE and Service.SIMULATOR in found:
         found.remove(Service.SIMULATOR)
     # Pods that arrive bound can make inventory keep a label that it dropped, for their anti-affinity.
-    if GangRequested in topics and Service.INVENTORY not in found and any(map(_arrives_bound, batch.events)):
+    if has_bound_pods and Service.INVENTORY not in found:
         found.append(Service.INVENTORY)
-    return found
+    return topics, tuple(found)
 
 
-def _arrives_bound(event: Event) -> bool:
+def _arrives_bound(event: BaseEvent) -> bool:
     return type(event) is GangRequested and event.arrives_bound
