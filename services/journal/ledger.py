@@ -5,11 +5,12 @@ from typing import Any
 from uuid import uuid4
 
 from msgspec import Struct, json, structs
-from sqlalchemy import Connection, Row, bindparam, delete, select, update
+from sqlalchemy import Connection, Row, delete, select, update
 
 from berth.services.journal.rules import Leases, Transaction
 from berth.shared.clock import Instant
 from berth.shared.log import LogError, schema
+from berth.shared.log.database import marks, run
 from berth.shared.log.protocol import Append, Claim, Grant, Holder, Verdict, process_of
 from berth.shared.log.query import SPAN, Indexer
 from berth.shared.log.records import Head, Record
@@ -18,12 +19,6 @@ from berth.shared.log.writing import head_columns, insert_records, insert_small_
 
 REQUESTS_KEPT_FOR_EVENTS = 2_000_000
 _IDS_PER_QUERY = 5000
-
-_log, _requests = schema.log.c, schema.requests.c
-_ADVANCE = update(schema.log).where(
-    _log.identity == bindparam("my_log"), _log.epoch == bindparam("my_epoch"), _log.pulse == bindparam("last_pulse")
-)
-_KNOWN = select(schema.requests).where(_requests.id.in_(bindparam("ids", expanding=True)))
 
 
 class Fenced(LogError):
@@ -66,10 +61,9 @@ class Ledger:
             service: structs.replace(lease, holder="") if process_of(lease.holder) == process_of(seen.holder) else lease
             for service, lease in _leases_of(seen).items()
         }
-        unchanged = {"my_log": seen.identity, "my_epoch": seen.epoch, "last_pulse": seen.pulse}
         taken = {"epoch": seen.epoch + 1, "holder": holder, "leases": json.encode(leases).decode()}
         with store.database.writing(brief=True) as connection:
-            if not connection.execute(_ADVANCE, unchanged | taken).rowcount:
+            if not _update(connection, taken, seen.identity, seen.epoch, seen.pulse):
                 return None
             about = connection.execute(select(schema.log)).one()
         return cls(store, about)
@@ -89,9 +83,8 @@ class Ledger:
             insert_records(connection, change.records, self._indexer)
             insert_small_rows(connection, schema.requests, list(change.requests.items()))
             if change.head.seq // SPAN > self.head.seq // SPAN:
-                connection.execute(
-                    delete(schema.requests).where(_requests.seq < change.head.seq - REQUESTS_KEPT_FOR_EVENTS)
-                )
+                oldest = change.head.seq - REQUESTS_KEPT_FOR_EVENTS
+                connection.execute(delete(schema.requests).where(schema.requests.c.seq < oldest))
         self.head, self.leases, self._pulse, self._in_doubt = change.head, change.leases, self._pulse + 1, False
         return Outcome(change.head, change.leases, change.records, replies)
 
@@ -100,8 +93,7 @@ class Ledger:
             self._advance(connection, holder="")
 
     def _advance(self, connection: Connection, **values: Any) -> None:
-        mine = {"my_log": self.identity, "my_epoch": self.epoch, "last_pulse": self._pulse, "pulse": self._pulse + 1}
-        if not connection.execute(_ADVANCE, mine | values).rowcount:
+        if not _update(connection, values | {"pulse": self._pulse + 1}, self.identity, self.epoch, self._pulse):
             self._check(connection.execute(select(schema.log)).one())
             raise LogError("an earlier commit has only just ended: try again")
 
@@ -130,6 +122,12 @@ class Ledger:
         self._indexer, self._in_doubt = indexer, False
 
 
+def _update(connection: Connection, values: dict[str, Any], identity: str, epoch: int, pulse: int) -> bool:
+    """The log's own row, if it still has that identity, epoch and pulse."""
+    statement = f"UPDATE log SET {' = ?, '.join(values)} = ? WHERE identity = ? AND epoch = ? AND pulse = ?"
+    return run(connection, statement, (*values.values(), identity, epoch, pulse)).rowcount > 0
+
+
 def _leases_of(about: Row[Any]) -> Leases:
     return json.decode(about.leases or "{}", type=Leases)
 
@@ -138,5 +136,6 @@ def _known(connection: Connection, requests: Sequence[Append | Bid]) -> dict[str
     ids = [draft.request for each in requests if isinstance(each, Append) for draft in each.drafts if draft.request]
     known: dict[str, int] = {}
     for start in range(0, len(ids), _IDS_PER_QUERY):
-        known.update((id, seq) for id, seq in connection.execute(_KNOWN, {"ids": ids[start : start + _IDS_PER_QUERY]}))
+        some = ids[start : start + _IDS_PER_QUERY]
+        known.update(run(connection, f"SELECT id, seq FROM requests WHERE id IN {marks(len(some))}", some).fetchall())
     return known

@@ -2,13 +2,14 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 from uuid import uuid4
 
 from sqlalchemy import URL, Connection, Engine, QueuePool, create_engine, event, insert, inspect, make_url, select
+from sqlalchemy.engine.interfaces import DBAPICursor
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
 from berth.shared.log import LogError, schema
@@ -41,6 +42,7 @@ class Database:
         self.file = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
         self.name = str(self.file or url.set(query={}))  # Without the password, wherever it was given.
         self._engine = _postgres(url) if self.file is None else _sqlite(self.file, mode)
+        self._driver_error: type[Exception] = self._engine.dialect.loaded_dbapi.Error
         self._writing = threading.Lock()  # SQLite would make a second writer poll.
         self._inode: int | None = None
 
@@ -51,8 +53,13 @@ class Database:
     def reading(self) -> Iterator[Connection]:
         try:
             with self._engine.connect() as connection:
-                yield connection
-        except (SQLAlchemyError, OSError) as error:
+                try:
+                    yield connection
+                except self._driver_error:  # From `run`. SQLAlchemy has not seen it, and so trusts its connections.
+                    connection.invalidate()
+                    self._engine.dispose()
+                    raise
+        except (SQLAlchemyError, self._driver_error, OSError) as error:
             cause = error.orig if isinstance(error, DBAPIError) else error
             raise LogError(f"{self.name}: {' '.join(str(cause).split())}") from None
 
@@ -70,16 +77,18 @@ class Database:
         PostgreSQL ends a brief one whose process is paused, so that its locks do not keep a standby out.
         """
         with self._writing, self.reading() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.file else _BEGIN_BRIEF if brief else "BEGIN")
+            run(connection, "BEGIN IMMEDIATE" if self.file else _BEGIN_BRIEF if brief else "BEGIN")
             yield connection
-            connection.commit()
+            connection.connection.commit()
             self._check_in_place()
 
     def _check_in_place(self) -> None:
         """SQLite goes on writing to a file that was deleted or replaced, where nobody will find it."""
         if not self.file:
             return
-        known, self._inode = self._inode, self.file.stat().st_ino if self.file.exists() else None
+        known, self._inode = self._inode, None
+        with suppress(FileNotFoundError):
+            self._inode = self.file.stat().st_ino
         if self._inode is None or known not in (None, self._inode):
             self._engine.dispose()
             raise LogError(f"{self.name} was deleted or replaced")
@@ -113,6 +122,22 @@ class Database:
         newer_schema = (_revision(connection) or "") > schema.REVISION
         if newer_schema or (connection.scalar(select(schema.log.c.format)) or 0) > FORMAT:
             raise LogError(f"{self.name} was written by a newer Berth: upgrade this one to open it")
+
+
+def run(connection: Connection, statement: str, *rows: Sequence[Any]) -> DBAPICursor:
+    """For what every commit does: the driver alone takes half the time. Each row fills the statement's `?` once."""
+    cursor = connection.connection.cursor()
+    if connection.dialect.paramstyle != "qmark":
+        statement = statement.replace("?", "%s")
+    if len(rows) > 1:
+        cursor.executemany(statement, rows)
+    else:
+        cursor.execute(statement, *rows)
+    return cursor
+
+
+def marks(count: int) -> str:
+    return f"({', '.join('?' * count)})"
 
 
 def _create(file: Path) -> None:

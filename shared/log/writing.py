@@ -13,7 +13,7 @@ from sqlalchemy import Connection, Table, insert, update
 
 from berth.shared.events import Batch
 from berth.shared.log import LogError, schema
-from berth.shared.log.database import Database
+from berth.shared.log.database import Database, marks, run
 from berth.shared.log.query import Indexer
 from berth.shared.log.records import Head, Record
 from berth.shared.log.snapshots import Snapshot
@@ -22,21 +22,16 @@ _SMALL_ROWS_AT_ONCE = 256
 
 
 def insert_rows(connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]]) -> None:
-    """Plain tuples go to the driver as they are, in a fifth of the time that binding them by name takes."""
     if rows:
-        connection.exec_driver_sql(_insert(connection, table, 1), list(rows))
+        run(connection, f"INSERT INTO {table.name} VALUES {marks(len(rows[0]))}", *rows)
 
 
 def insert_small_rows(connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]]) -> None:
-    """Many to a statement, which is quicker still."""
+    """Many to a statement, which is quicker."""
     for start in range(0, len(rows), _SMALL_ROWS_AT_ONCE):
         some = rows[start : start + _SMALL_ROWS_AT_ONCE]
-        connection.exec_driver_sql(_insert(connection, table, len(some)), tuple(chain.from_iterable(some)))
-
-
-def _insert(connection: Connection, table: Table, rows: int) -> str:
-    marks = ", ".join(["?" if connection.dialect.paramstyle == "qmark" else "%s"] * len(table.c))
-    return f"INSERT INTO {table.name} VALUES " + ", ".join([f"({marks})"] * rows)
+        values = ", ".join([marks(len(some[0]))] * len(some))
+        run(connection, f"INSERT INTO {table.name} VALUES {values}", tuple(chain.from_iterable(some)))
 
 
 def insert_records(connection: Connection, records: Sequence[Record], indexer: Indexer) -> None:
