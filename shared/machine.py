@@ -1,9 +1,9 @@
 """The one kind of service: a pure state machine over the log, with no I/O, clock or randomness."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from itertools import compress
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from berth.shared.clock import Instant
 from berth.shared.events import Batch, Event
@@ -13,13 +13,14 @@ from berth.shared.events.facts import InputAcknowledged
 Item = TypeVar("Item", bound=Hashable)
 
 
-class Fold(ABC):
+class Fold:
     """State that is a function of the log alone. It can be pickled, which is what a snapshot is."""
 
-    hears: ClassVar[frozenset[type] | None] = None  # The topics that `apply` is given, or None for all.
+    hears: ClassVar[frozenset[type] | None] = None  # The topics of the events that it applies, or None for all.
+    handlers: ClassVar[Mapping[type, Callable[[Any, Any], object]]] = {}  # By class of event, in place of `apply`.
 
     def __init__(self) -> None:
-        self.position = 0  # The last event applied or, inside `apply`, the one at hand.
+        self.position = 0  # The last event applied or, while it applies one, the one at hand.
         self.time: Instant = 0  # When that event was logged.
 
     def fold(self, batch: Batch) -> None:
@@ -28,17 +29,16 @@ class Fold(ABC):
             heard: Iterator[tuple[int, Event]] = enumerate(batch.events, batch.seq)
             if hears is not None and not hears >= gist.distinct:
                 heard = compress(heard, map(hears.__contains__, gist.topics))
-            apply = self.apply
+            handler_of, apply = self.handlers.get, type(self).apply
             for self.position, event in heard:
-                apply(event)
+                handler_of(type(event), apply)(self, event)
         self.position = batch.seq + len(batch.events) - 1
 
-    @abstractmethod
     def apply(self, event: Event) -> None:
-        """The only place where state changes for good. It accepts a decision that has just gone stale."""
+        """Only this and the handlers change state for good. They accept a decision that has just gone stale."""
 
 
-class Machine(Fold):
+class Machine(Fold, ABC):
     """A fold that decides. Its last batch is always folded before it is asked for the next."""
 
     service: ClassVar[Service]

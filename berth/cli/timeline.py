@@ -55,6 +55,8 @@ def _story(batches: Iterable[Batch], start: Instant) -> Iterator[Line]:
 class _Narrator(View):
     """It needs none of the gateway's batches, which are by far the largest."""
 
+    handlers = {}  # Every event comes to `apply`.
+
     def __init__(self, start: Instant) -> None:
         super().__init__()
         self._origin = start
@@ -63,7 +65,8 @@ class _Narrator(View):
     def apply(self, event: Event) -> None:
         # Before the event is applied, the view knows what it changes; afterwards, what it means.
         self._tell_change(event)
-        super().apply(event)
+        if handler := View.handlers.get(type(event)):
+            handler(self, event)
         if gang := getattr(event, "gang", None):
             self._tell(workload_of(gang), self._gang_news(gang, event))
 

@@ -1,7 +1,7 @@
 """What the log says, as far as the bridge needs it: what has been reported, and what has been decided."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -144,9 +144,6 @@ class Record(Fold):
     def fold(self, batch: Batch) -> None:
         self.touched, self._decided_at = [], batch.decided_at
         super().fold(batch)
-
-    def apply(self, event: Event) -> None:
-        self._handlers[type(event)](self, event)
 
     def _object_applied(self, event: facts.ObjectApplied) -> None:
         whole = event.object
@@ -311,7 +308,7 @@ class Record(Fold):
                 if not self.shares[share.workload]:
                     del self.shares[share.workload]
 
-    _handlers: ClassVar[dict[type, Callable[["Record", Any], object]]] = {
+    handlers = {
         facts.ObjectApplied: _object_applied,
         facts.ObjectDeleted: _object_deleted,
         facts.EdgeSynced: _edge_changed,
@@ -342,4 +339,4 @@ class Record(Fold):
         edge.SlotsVacated: _vacated,
         edge.GangVacated: _vacated,
     }
-    hears = frozenset((*_handlers, *KINDS.values()))
+    hears = frozenset((*handlers, *KINDS.values()))

@@ -1,14 +1,12 @@
 """The read model: all that `get`, `replay` and the dashboard show. Rows are built from it on demand."""
 
 from collections import Counter, OrderedDict
-from collections.abc import Callable
-from typing import Any, ClassVar
 
 from berth.services.gateway.bygones import Bygones
 from berth.services.gateway.records import ENDED_STATES, Ending, Gang, PodGroup, Slots, Workload, by_workload
 from berth.shared.clock import SECOND, Instant
 from berth.shared.edge.jobs import has_ended
-from berth.shared.events import Batch, Event, accounting, allocation, edge, facts, inventory, orchestration
+from berth.shared.events import Batch, accounting, allocation, edge, facts, inventory, orchestration
 from berth.shared.events.allocation import Obstacle
 from berth.shared.events.base import GangId, Service, ShapeId, workload_of
 from berth.shared.kube.dra import ResourceClaim, ResourceSlice
@@ -67,10 +65,6 @@ class View(Fold):
         if self._bygones.arrived:
             for group in self._bygones.groups(self.pods, self.position, self.time):
                 self._keep(group.workload, group)
-
-    def apply(self, event: Event) -> None:
-        if handler := self._handlers.get(type(event)):
-            handler(self, event)
 
     def _object_applied(self, event: facts.ObjectApplied) -> None:
         match event.object:
@@ -247,7 +241,7 @@ class View(Fold):
     def _queue_removed(self, event: accounting.QueueRemoved) -> None:
         self.queues.pop(event.queue, None)
 
-    _handlers: ClassVar[dict[type, Callable[["View", Any], None]]] = {
+    handlers = {
         facts.ObjectApplied: _object_applied,
         facts.ObjectDeleted: _object_deleted,
         inventory.NodeCached: _node_cached,

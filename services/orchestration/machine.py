@@ -1,8 +1,6 @@
 """The orchestration service."""
 
-from collections.abc import Callable
 from operator import attrgetter
-from typing import Any, ClassVar
 
 from berth.services.orchestration.batch import BatchWorkload
 from berth.services.orchestration.draft import Draft
@@ -38,9 +36,6 @@ class Orchestration(Roster[_Entry]):
         self._back_offs: Timers[Applicant] = Timers()
         self._orphans: dict[GangId, Gang] = {}  # Of deleted workloads, and yet to be withdrawn.
         self._farewells: dict[Key, tuple[int, WorkloadChanged]] = {}
-
-    def apply(self, event: Event) -> None:
-        self._handlers[type(event)](self, event)
 
     def settle(self, decided_at: int) -> None:
         self._agenda.settle(decided_at)
@@ -248,7 +243,7 @@ class Orchestration(Roster[_Entry]):
         if (gang := self._gangs.get(event.gang)) and gang.owner and gang.owner.pods_changed(gang, event):
             self._touch(gang.owner)
 
-    _handlers: ClassVar[dict[type, Callable[["Orchestration", Any], None]]] = {
+    handlers = {
         facts.EdgeSynced: _edge_synced,
         facts.ObjectApplied: _object_applied,
         facts.ObjectDeleted: Roster.object_deleted,
@@ -271,4 +266,4 @@ class Orchestration(Roster[_Entry]):
         edge.JobProgressed: _job_progressed,
         edge.TemplateObserved: _template_observed,
     }
-    hears = INPUTS[service].union(_handlers)
+    hears = INPUTS[service].union(handlers)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import filterfalse
 from operator import attrgetter
-from typing import Any, ClassVar
 
 from msgspec.structs import replace
 
@@ -61,9 +60,6 @@ class Simulator(Roster[_Entry]):
         super().fold(batch)
         if self._touched:
             self._set_alarms()
-
-    def apply(self, event: Event) -> None:
-        self._handlers[type(event)](self, event)
 
     def settle(self, decided_at: int) -> None:
         self._agenda.settle(decided_at)
@@ -393,7 +389,7 @@ class Simulator(Roster[_Entry]):
                 self._controllers.pod_lost(wave.share.workload)
             self._touch(wave.run)
 
-    _handlers: ClassVar[dict[type, Callable[["Simulator", Any], None]]] = {
+    handlers = {
         facts.ConfigChanged: _config_changed,
         facts.EdgeSynced: _edge_changed,
         facts.EdgeLost: _edge_changed,
@@ -420,7 +416,7 @@ class Simulator(Roster[_Entry]):
         edge.SlotsVacated: _slots_given_up,
         edge.GangVacated: _gang_vacated,
     }
-    hears = frozenset(KINDS.values()).union(_handlers)
+    hears = frozenset(KINDS.values()).union(handlers)
 
 
 def _runs_of(entry: _Entry) -> Iterable[Run]:

@@ -60,6 +60,6 @@ class IndexSet:
 
 def _runs(indexes: Iterable[int]) -> list[tuple[int, int]]:
     distinct = set(indexes)
-    if len(distinct) > 1 and max(distinct) - min(distinct) < len(distinct):
+    if distinct and max(distinct) - min(distinct) < len(distinct):
         return [(min(distinct), max(distinct) + 1)]
     return [(index, index + 1) for index in sorted(distinct)]

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice, product
 from math import inf, prod
 
-import numpy as np
 from msgspec import Struct
 
 from berth.services.allocation.admission.flavors import Option, carried_over, options
@@ -172,7 +171,7 @@ class Planner:
     def _could_ever_fit(self, ask: Ask) -> bool:
         need = ask.need
         if need.most_ever is None:
-            nodes = np.flatnonzero(need.eligible.mask)
+            nodes = need.eligible.nodes()
             need.most_ever = int(self._cluster.room.copies(need.footprint, nodes, need.optional, empty=True).sum())
         return need.most_ever >= ask.count
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from berth.services.allocation.arrays import Mask, Scores
+from berth.services.allocation.arrays import Indexes, Mask, Scores
 from berth.services.allocation.cache import Cache
 from berth.services.allocation.cluster.nodes import Nodes
 from berth.shared.clock import HOUR, SECOND, Instant
@@ -18,6 +18,8 @@ FIRST_BACK_OFF = 30 * SECOND
 LONGEST_BACK_OFF = HOUR
 
 TAINTED = "has a taint that it does not tolerate"
+
+_POOL_SHARE = 1 / 8  # Up to this, a list of the nodes takes no more memory than a mask.
 
 
 class Whereabouts(Struct, frozen=True, cache_hash=True, gc=False):
@@ -34,6 +36,10 @@ class Whereabouts(Struct, frozen=True, cache_hash=True, gc=False):
 class Eligible(NamedTuple):
     mask: Mask
     dislike: Scores | None  # Whole numbers, and 0 for the nodes that it likes best.
+    pool: Indexes | None  # The same nodes as the mask, if they are a small part of the cluster.
+
+    def nodes(self) -> Indexes:
+        return np.flatnonzero(self.mask) if self.pool is None else self.pool
 
 
 class Eligibility:
@@ -96,9 +102,10 @@ class Eligibility:
             mask &= passing
         dislike = self._dislike(where)
         among_eligible = dislike[mask]
+        pool = np.flatnonzero(mask) if len(among_eligible) <= _POOL_SHARE * len(mask) else None
         if not len(among_eligible) or among_eligible.min() == among_eligible.max():
-            return Eligible(mask, None)
-        return Eligible(mask, dislike - among_eligible.min())
+            return Eligible(mask, None, pool)
+        return Eligible(mask, dislike - among_eligible.min(), pool)
 
     def _dislike(self, where: Whereabouts) -> Scores:
         """As with kube-scheduler's default weights, one PreferNoSchedule taint outweighs all preferred affinity."""

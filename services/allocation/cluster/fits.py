@@ -73,6 +73,9 @@ class Fits:
         self._offers.clear()
         self._known.limit = self._offers.limit = min(max(_CELLS // len(self._nodes), 16), 2048)
 
+    def __contains__(self, ask: Ask) -> bool:
+        return ask.fit_key in self._known
+
     def of(self, ask: Ask) -> Fit:
         """Valid until the next change. Its vectors must not be written to."""
         changed = self._devices.changes()
@@ -82,7 +85,7 @@ class Fits:
             self._room.touch(self._nodes.indexes(changed))
         fit, mask = self._known.fetch(ask.fit_key, lambda _: Fit(len(self._nodes))), ask.need.eligible.mask
         if fit.version != self._packing.version:
-            self._refresh(fit, ask, np.flatnonzero(mask))
+            self._refresh(fit, ask, ask.need.eligible.nodes())
         elif fit.tick != self._room.tick:
             nodes = self._room.changed_since(fit.tick)
             if isinstance(nodes, list) and not (ask.demand or self._packing.weighs_gpus):

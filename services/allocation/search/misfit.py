@@ -6,8 +6,10 @@ from itertools import islice
 import numpy as np
 
 from berth.services.allocation.arrays import Counts, Indexes, Mask
+from berth.services.allocation.cluster.asks import Ask, Need
 from berth.services.allocation.cluster.eligibility import TAINTED
-from berth.services.allocation.cluster.room import HOST_PORT, SLOTS
+from berth.services.allocation.cluster.room import HOST_PORT, SLOTS, Room
+from berth.services.allocation.cluster.state import Cluster
 from berth.services.allocation.cluster.tree import domain_noun
 from berth.services.allocation.devices import Demand
 from berth.services.allocation.search.set_placer import SetPlacer
@@ -23,7 +25,7 @@ _PLURAL = {"is": "are", "has": "have", "lacks": "lack"}
 
 def misfit(placer: SetPlacer) -> Obstacle:
     cluster, ask, layout = placer.cluster, placer.ask, placer.layout
-    need, eligible = ask.need, np.flatnonzero(ask.need.eligible.mask)
+    need, eligible = ask.need, ask.need.eligible.nodes()
     if not len(eligible):
         return _no_nodes(placer)
     if failed := placer.failed_selector():
@@ -31,9 +33,9 @@ def misfit(placer: SetPlacer) -> Obstacle:
     by_room = np.zeros(len(cluster.nodes), np.int64)
     by_room[eligible] = cluster.room.copies(need.footprint, eligible, need.optional)
     by_room, by_devices = placer.confined(by_room), placer.confined(placer.fit.copies)
-    if by_room.sum() < ask.count:
+    if (fitting := int(by_room.sum())) < ask.count:
         return Obstacle(
-            "room", _in_domains(placer, layout, by_room) if layout and by_room.any() else _no_room(placer, by_room)
+            "room", _in_domains(placer, layout, by_room) if layout and fitting else _no_room(cluster, ask, fitting)
         )
     if layout and layout.fill(by_room) is None:
         return Obstacle("topology", _in_domains(placer, layout, by_room))
@@ -49,6 +51,14 @@ def misfit(placer: SetPlacer) -> Obstacle:
             "affinity", f"of the nodes that have room, {_failing(placer, by_devices > 0, placer.company.tests)}"
         )
     return Obstacle("affinity", f"its rules of affinity and spread leave no place for all its {ask.count} pods")
+
+
+def full_pool(cluster: Cluster, ask: Ask) -> Obstacle | None:
+    """What `misfit` would say if no pod has room, without a vector over all the nodes of a large cluster."""
+    need, nodes = ask.need, ask.need.eligible.nodes()
+    if ask in cluster.fits or not len(nodes) or cluster.room.copies(need.footprint, nodes, need.optional).any():
+        return None
+    return Obstacle("room", _no_room(cluster, ask, 0))
 
 
 def _no_nodes(placer: SetPlacer) -> Obstacle:
@@ -75,9 +85,7 @@ def _failing(placer: SetPlacer, nodes: Mask, tests: Iterable[tuple[str, Mask]]) 
     return ", ".join(parts)
 
 
-def _scarcest(placer: SetPlacer, nodes: Indexes) -> str:
-    need, room = placer.ask.need, placer.cluster.room
-
+def _scarcest(room: Room, need: Need, nodes: Indexes) -> str:
     def copies(resource: str) -> int:
         return int(room.copies({resource: need.footprint[resource]}, nodes, need.optional).sum())
 
@@ -90,16 +98,18 @@ def _amount(resource: str, amount: int) -> str:
     return counted(amount, "pod slot") if resource == SLOTS else f"{spell(resource, amount)} {resource}"
 
 
-def _no_room(placer: SetPlacer, copies: Counts) -> str:
-    ask, room = placer.ask, placer.cluster.room
-    nodes = np.flatnonzero(ask.need.eligible.mask if ask.within is None else ask.need.eligible.mask & ask.within)
+def _no_room(cluster: Cluster, ask: Ask, fitting: int) -> str:
+    """`fitting` of its pods do have room."""
+    room, nodes = cluster.room, ask.need.eligible.nodes()
+    if ask.within is not None:
+        nodes = nodes[ask.within[nodes]]
     if not len(nodes):
         return "it may use no node of the domain that it is tied to"
-    resource = _scarcest(placer, nodes)
+    resource = _scarcest(room, ask.need, nodes)
     amount, free = ask.need.footprint[resource], room.row(resource).free[nodes]
     each, among = _amount(resource, amount), counted(len(nodes), "node")
-    if copies[nodes].any():
-        return f"needs {ask.count:,} pods of {each}; the {among} that it may use can take {int(copies.sum()):,}"
+    if fitting:
+        return f"needs {ask.count:,} pods of {each}; the {among} that it may use can take {fitting:,}"
     if resource.startswith(HOST_PORT):
         return f"needs {each}, which is taken wherever it has room"
     best = int(free.argmax())
@@ -108,7 +118,7 @@ def _no_room(placer: SetPlacer, copies: Counts) -> str:
         return f"needs {whole} on one node; of the {among} that it may use, none has all of that free"
     if free[best] <= 0:
         return f"needs {each} on one node; none is free on the {among} that it may use"
-    name = placer.cluster.nodes.names[nodes[best]]
+    name = cluster.nodes.names[nodes[best]]
     return f"needs {each} on one node; the best, {name}, has {spell(resource, int(free[best]))} free"
 
 
@@ -120,13 +130,13 @@ def _in_domains(placer: SetPlacer, layout: Layout, copies: Counts) -> str:
         elif ask.topology.slice_level:
             wanted = f"each slice of {ask.topology.slice_size} pods in one {domain_noun(ask.topology.slice_level)}"
         else:
-            return _no_room(placer, copies)
+            return _no_room(placer.cluster, ask, int(copies.sum()))
         return f"needs {wanted}; that leaves room for {int(capacities[0].sum()):,} of its {ask.count:,} pods"
     depth, noun = layout.required, domain_noun(ask.topology.required)
     best = int(np.lexsort((-tree.sums(depth, copies), -capacities[depth]))[0])
     name, takes = tree.name(depth, best), int(capacities[depth][best])
     nodes = np.flatnonzero(tree.mask(depth, best) & ask.need.eligible.mask)
-    resource = _scarcest(placer, nodes)
+    resource = _scarcest(placer.cluster.room, ask.need, nodes)
     total = ask.need.footprint[resource] * ask.count
     free = sum(np.maximum(placer.cluster.room.row(resource).free[nodes], 0).tolist())
     if free < total and not resource.startswith(HOST_PORT) and not ask.demand:

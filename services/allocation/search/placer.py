@@ -15,7 +15,7 @@ from berth.services.allocation.cluster.tree import domain_noun
 from berth.services.allocation.search.anchors import anchors, claims_kept, looked_up_again
 from berth.services.allocation.search.equipment import Equipment
 from berth.services.allocation.search.exact import OutOfSteps, Sharing
-from berth.services.allocation.search.misfit import misfit
+from berth.services.allocation.search.misfit import full_pool, misfit
 from berth.services.allocation.search.set_placer import SetPlacer
 from berth.services.allocation.search.ties import preferred_domains
 from berth.shared.events.allocation import Obstacle
@@ -86,6 +86,8 @@ class Placer:
             return self._set(ask, familiar)
 
     def _set(self, ask: Ask, familiar: Mask | None) -> Found:
+        if ask.need.eligible.pool is not None and (obstacle := full_pool(self._cluster, ask)):
+            return NO_PLACE if self._quiet else obstacle
         placer = SetPlacer(self._cluster, self._gang, ask)
         if slots := placer.place(familiar):
             return [slots]

@@ -168,3 +168,13 @@ def test_a_new_nodes_daemon_comes_before_the_work_that_waits_however_the_service
 def test_what_is_left_waiting_ends_with_the_figures_of_the_end():
     result = run(node(gpus=8), job("holder", gpus=6), at("1s", job("many", 9, gpus=1)))
     assert result.reason("many").endswith("can take 8")
+
+
+def test_a_full_pool_of_a_large_cluster_is_told_of_as_a_full_cluster_is():
+    special = {"nodeSelector": {"pool": "special"}}
+    pool = [node(name, cpu=cpu, labels={"pool": "special"}) for name, cpu in (("s1", 2), ("s2", 3))]
+    work = [job("wide", cpu=4, **special), job("first", cpu=3, run_for="5s", **special), job("next", cpu=3, **special)]
+    alone, among_many = (run(pool, [node(f"n{number}") for number in range(others)], work) for others in (0, 30))
+    assert among_many.events(GangBlocked) == alone.events(GangBlocked)
+    assert among_many.reason("wide") == "needs 4 cpu on one node; the best, s2, has 3 free"
+    assert (among_many.started_at("next"), among_many.nodes("next")) == (5, ["s2"])
