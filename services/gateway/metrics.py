@@ -75,7 +75,7 @@ class Metrics(Fold):
     def apply(self, event: Event) -> None:
         match event:
             case GangRequested(gang, pod_sets):
-                if not any(pod_set.nodes for pod_set in pod_sets):  # Bound pods never waited for Berth.
+                if not event.arrives_bound:  # Bound pods never waited for Berth.
                     self.waiting[gang] = Waiting(self.time, sum(pod_set.count for pod_set in pod_sets))
             case GangPlaced(gang) if gang in self.waiting:
                 self._decided(gang, "placed")

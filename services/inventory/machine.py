@@ -127,12 +127,13 @@ class Inventory(Machine):
 
     def _cache_nodes(self) -> Iterator[Event]:
         keeps = cache(lambda key: _keeps(key, self._settings, self._overrides))
+        dropped_among = cache(lambda keys: [key for key in keys if not keeps(key)])
         for name in self._stale_nodes:
             if name not in self._nodes.nodes:
                 yield NodeRemoved(name)
                 continue
             node = self._nodes.unpack(name)
-            dropped = [key for key in node.labels if not keeps(key)]
+            dropped = dropped_among(self._nodes.nodes[name].layout.keys)
             bytes_dropped = sum(len(key) + len(node.labels.pop(key)) for key in dropped)
             allocatable = amounts(node.allocatable)
             yield NodeCached(

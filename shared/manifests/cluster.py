@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache
 from hashlib import blake2b
 
 from msgspec import ValidationError, json
@@ -72,9 +73,15 @@ def _trimmed(metadata: Metadata, kind: str = "") -> Metadata:
 def _instructions(metadata: Metadata) -> list[list[tuple[str, str]]]:
     """The labels and annotations that Berth may find fault with."""
     return [
-        [entry for entry in entries.items() if entry[0].startswith(_INSTRUCTIONS)]
+        [(key, entries[key]) for key in _instructing(tuple(entries))]
         for entries in (metadata.labels, metadata.annotations)
     ]
+
+
+@lru_cache(maxsize=256)
+def _instructing(keys: tuple[str, ...]) -> list[str]:
+    """Thousands of nodes have the same many keys."""
+    return [key for key in keys if key.startswith(_INSTRUCTIONS)]
 
 
 def _pod(raw: bytes) -> tuple[AnyObject, object]:

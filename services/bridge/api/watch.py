@@ -102,7 +102,7 @@ class Watch:
                 pause = 0.1
                 while self.version:
                     position = await self._follow(position)
-                await asyncio.sleep(ABSENT_SECONDS)
+                await self._wait_until_served()
             except ApiError as error:
                 behind = f"cannot follow {self.resource.plural}: {error}"
                 if behind != self.behind:
@@ -111,6 +111,13 @@ class Watch:
                 self._changed()
                 await asyncio.sleep(pause * random.uniform(0.5, 1))
                 pause = min(2 * pause, MAX_PAUSE_SECONDS)
+
+    async def _wait_until_served(self) -> None:
+        """Without listing, since each list is held against all that the log has."""
+        while True:
+            await asyncio.sleep(ABSENT_SECONDS)
+            if await served_version(self._api, self.resource):
+                return
 
     async def _list(self) -> str:
         self.version = await served_version(self._api, self.resource)
