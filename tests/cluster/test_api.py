@@ -116,7 +116,8 @@ async def test_kind_that_is_installed_later_is_picked_up(plane, monkeypatch):
     resource = Resource(kind, "workloadpriorityclasses", (VERSIONS[kind],), optional=True)
 
     async with Api(plane.reader) as api, watching(api, resource) as names:
-        assert not names
+        await asyncio.sleep(5 * watch.ABSENT_SECONDS)
+        assert (names, names.lists) == (set(), 1)
         await asyncio.to_thread(plane.define, kind)
         plane.admin.create({"kind": kind, "metadata": {"name": "high"}, "value": 1})
         await until(lambda: names == {"high"})

@@ -61,7 +61,7 @@ def options(cluster: Cluster, gang: Gang, queue: QueueChecked | None) -> list[li
 def carried_over(groups: list[list[Option]], gang: Gang) -> list[list[Option]] | None:
     """The options of the gang before it in its line, as its own. None unless that is surely what they would be."""
     pod_set, *others = gang.request.pod_sets
-    if others or groups[0][0][0].demand:  # The claims that it names may have been allocated since.
+    if others or groups[0][0][0].demand:  # A pod may have its own claim, and a shared one may be allocated by now.
         return None
     return [[[replace(ask, pod_set=pod_set)] for (ask,) in groups[0]]]
 

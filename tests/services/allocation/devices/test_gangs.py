@@ -155,3 +155,10 @@ def test_a_stage_joins_no_claim_whose_device_a_stage_beside_it_has(gpus):
     )
     assert not verify(ran.batches).violations
     assert ran.state("set") == ("Completed" if gpus == 2 else "Pending")
+
+
+def test_a_pod_gets_the_claim_that_was_made_for_it_though_a_like_pod_came_just_before():
+    made = claim("b-c0", holds=["gpu-0"], pool="n2", owner="b")
+    pods = [o.pod(name, resourceClaims=[{"name": "c0", "resourceClaimTemplateName": "gpu"}]) for name in "ab"]
+    ran = run(BASICS, [[o.node(name), o.resource_slice(name)] for name in ("n1", "n2")], made, pods)
+    assert devices_of(ran.pods("b")) == {("n2", "gpu-0"): 1}
