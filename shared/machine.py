@@ -49,11 +49,10 @@ class Machine(Fold, ABC):
         self.last_decided_at = 0  # It has answered all input up to this position.
 
     def fold(self, batch: Batch) -> None:
-        service = self.service
-        if batch.service is service:
+        if batch.service is self.service:
             self.last_decided_at = batch.decided_at
             self.settle(batch.decided_at)
-        if service in batch.gist.addressees:
+        if self.service in batch.gist.addressees:
             self._last_input = batch.last_seq
         super().fold(batch)
 

@@ -125,7 +125,7 @@ class Database:
 
 
 def run(connection: Connection, statement: str, *rows: Sequence[Any]) -> DBAPICursor:
-    """For what every commit does: the driver alone takes half the time. Each row fills the statement's `?` once."""
+    """Straight to the driver, which is quicker, for what every commit does. It is run once for each row, if any."""
     cursor = connection.connection.cursor()
     if connection.dialect.paramstyle != "qmark":
         statement = statement.replace("?", "%s")
@@ -137,6 +137,7 @@ def run(connection: Connection, statement: str, *rows: Sequence[Any]) -> DBAPICu
 
 
 def marks(count: int) -> str:
+    """Such as `(?, ?)`."""
     return f"({', '.join('?' * count)})"
 
 

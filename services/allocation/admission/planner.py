@@ -50,13 +50,13 @@ class Planner:
         self, cluster: Cluster, gangs: Gangs, gang: Gang, flux: Flux | None, before: "Planner | None" = None
     ) -> None:
         """Without `flux` it makes way for nothing. `before` has planned for a gang of its line, in this round."""
-        self._options: list[list[Option]] | None = before._options if before else None
         self._cluster, self._gangs, self._gang, self._flux = cluster, gangs, gang, flux
         self.queue: QueueChecked | None = cluster.quotas.queues.get(gang.standing.queue)
         self._queue_name = self.queue.queue if self.queue else ""
         limited = self.queue and not gang.request.admitted
         self.account = cluster.quotas.account(self._queue_name) if limited else None
         self.wish = Wish()
+        self._options: list[list[Option]] | None = before._options if before else None
         self._obstacles: list[tuple[int, Obstacle]] = []  # With how near to a place each choice came.
 
     def plan(self) -> Plan | Obstacle:
