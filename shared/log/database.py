@@ -56,6 +56,8 @@ class Database:
                 try:
                     yield connection
                 except self._driver_error:  # From `run`. SQLAlchemy has not seen it, and so trusts its connections.
+                    with suppress(self._driver_error):
+                        connection.connection.rollback()  # Closed with a cursor alive, SQLite would keep its lock.
                     connection.invalidate()
                     self._engine.dispose()
                     raise

@@ -23,7 +23,7 @@ def snapshot_limit(skipped: set[int], at: int | None = None) -> int | None:
 
 
 def fold(state: Fold, batch: Batch, skipped: set[int]) -> None:
-    """An event that `apply` fails on is passed over, as it is by every other replica.
+    """An event that it fails to apply is passed over, as it is by every other replica.
 
     `skipped` has the seqs that this state is not to hear. Raises FoldAgain, after adding one that it has heard.
     """

@@ -13,7 +13,7 @@ from zlib import crc32
 from msgspec import Struct
 
 from berth.shared.clock import Instant
-from berth.shared.events import Batch, Event, allocation, edge, facts, orchestration
+from berth.shared.events import Batch, Event, allocation, edge, facts
 from berth.shared.events.devices import SlotDevices
 from berth.shared.kube.dra import ResourceSlice
 from berth.shared.kube.meta import Key
@@ -62,7 +62,7 @@ def _having(*fields: str) -> frozenset[type]:
 
 # Going by field names, a new type of event is indexed as soon as it exists.
 _HAVE_GANG, _HAVE_WORKLOAD, _HAVE_NODE = _having("gang"), _having("workload"), _having("node")
-_HAVE_MORE = _having("object", "key", "nodes", "pod_sets", "preemptor") - {orchestration.GangRequested}
+_HAVE_MORE = _having("object", "key", "nodes", "pod_sets", "preemptor")
 
 
 class Mentions:

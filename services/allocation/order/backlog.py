@@ -113,6 +113,7 @@ def _signature(gang: Gang) -> Hashable:
         for each, shape in zip(request.pod_sets, gang.shapes, strict=True)
     ]
     return (
+        standing.queue,  # What Kueue has admitted is in no queue's order, but still has its queue's flavors.
         standing.priority,
         standing.never_preempts,
         standing.hold,

@@ -56,7 +56,9 @@ def misfit(placer: SetPlacer) -> Obstacle:
 def full_pool(cluster: Cluster, ask: Ask) -> Obstacle | None:
     """What `misfit` would say if no pod has room, without a vector over all the nodes of a large cluster."""
     need, nodes = ask.need, ask.need.eligible.nodes()
-    if ask in cluster.fits or not len(nodes) or cluster.room.copies(need.footprint, nodes, need.optional).any():
+    if ask in cluster.fits:  # Then the usual way is quicker.
+        return None
+    if not len(nodes) or cluster.room.copies(need.footprint, nodes, need.optional).any():
         return None
     return Obstacle("room", _no_room(cluster, ask, 0))
 

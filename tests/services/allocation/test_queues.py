@@ -4,6 +4,7 @@ import pytest
 
 from berth.shared.config import Config, DeviceClassMapping, ResourceSettings
 from berth.shared.events.allocation import GangBlocked
+from berth.shared.kube.workloads import ADMITTED
 from tests.support import objects as k
 from tests.support.objects import KUEUE, at, cluster_queue, flavor, job, jobset, manifest, node, queue, stage
 from tests.support.run import run
@@ -171,3 +172,23 @@ def test_a_job_that_grows_stays_in_its_flavor():
     flavors = [flavor(model, nodeLabels={"model": model}) for model in "ab"]
     growing = job("j", 2, queue="q", spec={"completions": 4}), at("5s", job("j", 4, queue="q"))
     assert run(nodes, flavors, queue(flavors="ab"), growing).nodes("j") == ["a"] * 4
+
+
+def test_like_work_that_kueue_has_admitted_takes_the_flavors_of_its_own_queue():
+    cluster = [[node(m, labels={"model": m}), flavor(m, nodeLabels={"model": m}), queue(m, flavors=(m,))] for m in "ab"]
+    result = run(cluster, [k.annotated(job(m, queue=m), {ADMITTED: "true"}) for m in "ab"])
+    assert (result.nodes("a"), result.nodes("b")) == (["a"], ["b"])
+
+
+def test_admitted_work_does_not_wait_behind_like_work_of_a_queue_whose_nodes_are_full():
+    def pool(model, cpu):
+        tolerations = [{"key": model, "operator": "Exists"}]
+        nodes = node(model, cpu=cpu, labels={"model": model}, taints=[{"key": model, "effect": "NoSchedule"}])
+        return [
+            nodes,
+            flavor(model, nodeLabels={"model": model}, tolerations=tolerations),
+            queue(model, flavors=(model,)),
+        ]
+
+    result = run(pool("a", 1), pool("b", 2), [k.annotated(job(m, cpu=2, queue=m), {ADMITTED: "true"}) for m in "ab"])
+    assert starts(result, "a", "b") == [None, 0]
