@@ -50,11 +50,15 @@ def cancellable() -> Iterator[None]:
 async def _connect(client: Client, servers: list[str], patience: float) -> None:
     first, *_ = map(_parsed, servers)
     last_trouble = ""
+    # The last attempt need not tell the cause: a server that refuses a password may reset the connection as it says so.
+    obstacles: set[str] = set()
 
     async def note_trouble(error: Exception) -> None:
         nonlocal last_trouble
         trouble = redact(str(error) or type(error).__name__)
-        if trouble != last_trouble and client.stats["in_msgs"] + client.stats["out_msgs"]:
+        if not client.stats["in_msgs"] + client.stats["out_msgs"]:
+            obstacles.add(trouble)
+        elif trouble != last_trouble:
             log.warning("trouble with NATS: %s", trouble)
         last_trouble = trouble
 
@@ -75,7 +79,8 @@ async def _connect(client: Client, servers: list[str], patience: float) -> None:
     try:
         await _within(patience, connecting)
     except NATS_ERRORS as error:
-        raise Unavailable(redact(f"cannot reach NATS at {','.join(servers)}: {last_trouble or error}")) from None
+        causes = "; ".join(sorted(obstacles)) or error
+        raise Unavailable(redact(f"cannot reach NATS at {','.join(servers)}: {causes}")) from None
 
 
 async def _within(seconds: float, attempts: Coroutine[Any, Any, None]) -> None:

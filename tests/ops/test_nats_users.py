@@ -114,5 +114,7 @@ async def test_a_reply_subject_cannot_make_the_gateway_publish_to_a_service(serv
 @pytest.mark.parametrize("credentials", ["", "client:wrong@", "services:{client}@"])
 async def test_nobody_connects_without_the_right_password(stack, credentials):
     credentials = credentials.format(client=stack.secret("nats-secret/client"))
+    url = f"nats://{credentials}127.0.0.1:{stack.ports['nats']}"
     with pytest.raises(nats.errors.Error, match="Authorization Violation"):
-        await nats.connect(f"nats://{credentials}127.0.0.1:{stack.ports['nats']}", allow_reconnect=False)
+        # A verbose client reads the refusal before it writes again, so no reset overtakes it.
+        await nats.connect(url, allow_reconnect=False, verbose=True)

@@ -14,7 +14,7 @@ from berth.shared.bus.nats import connect
 from berth.shared.bus.parts import MAX_UNFINISHED, Joiner, split
 from berth.shared.errors import BadInput
 from tests.support.programs import run
-from tests.support.servers import Nats
+from tests.support.servers import Nats, free_port
 from tests.support.tally import until
 
 SHOUT = Route("test.shout", str, str, max_bytes=2**23)
@@ -149,6 +149,12 @@ async def test_a_wrong_password_is_reported_and_not_repeated():
         with pytest.raises(Unavailable, match="Authorization") as refusal:
             await AsyncExitStack().enter_async_context(connect(server.url.replace("//", "//berth:wrong@"), 3))
     assert "wrong" not in str(refusal.value)
+
+
+async def test_a_server_that_is_down_does_not_hide_why_another_refuses():
+    with Nats("--auth=right") as server, pytest.raises(Unavailable, match="Authorization") as refusal:
+        await AsyncExitStack().enter_async_context(connect(f"{server.url},nats://127.0.0.1:{free_port()}", 3))
+    assert str(refusal.value).count("Connect call failed") == 1
 
 
 @pytest.mark.parametrize(("flags", "user"), [(["--user=berth", "--pass=a@/,%41"], "berth:"), (["--auth=a@/,%41"], "")])
