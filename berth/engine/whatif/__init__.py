@@ -93,8 +93,7 @@ class _Fork:
         vars(view).update(vars(view_at(log, end if at is None else at)))
         seq = view.position
         machines = Machines._make(log.state(type(machine), seq) for machine in Machines.fresh())
-        state = machines, view, log.state(Meter, seq)
-        self._states = [state, pickle.loads(pickle.dumps(state))]  # One for each future.
+        self._state = pickle.dumps((machines, view, log.state(Meter, seq)))
         self.now = max(view.time, now or 0, log.start_time())
         self.recorded = list(arrivals(log.batches(seq, end)))
         self._until = None if question.until is None else self.now + question.until
@@ -107,7 +106,7 @@ class _Fork:
             self._run_times = run_times(view_at(log, end, whole=seq < end), log.now(), self._config.run_for)
 
     def future(self, change: list[Event], recorded: list[Arrival], without: Sequence[Key] = ()) -> Future:
-        machines, view, meter = self._states.pop()
+        machines, view, meter = pickle.loads(self._state)
         future = Future(machines, view, meter, self.now, self._run_times or {}, without)
         future.log(Service.GATEWAY, [*self._settings, *change])
         future.play(recorded, self._until)
