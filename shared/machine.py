@@ -32,7 +32,7 @@ class Fold:
             handler_of, apply = self.handlers.get, type(self).apply
             for self.position, event in heard:
                 handler_of(type(event), apply)(self, event)
-        self.position = batch.seq + len(batch.events) - 1
+        self.position = batch.last_seq
 
     def apply(self, event: Event) -> None:
         """Only this and the handlers change state for good. They accept a decision that has just gone stale."""

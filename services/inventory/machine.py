@@ -126,8 +126,7 @@ class Inventory(Machine):
                 self._stale_nodes.add(name, self.position)
 
     def _cache_nodes(self) -> Iterator[Event]:
-        keeps = cache(lambda key: _keeps(key, self._settings, self._overrides))
-        dropped_among = cache(lambda keys: [key for key in keys if not keeps(key)])
+        dropped_among = cache(lambda keys: [key for key in keys if not _keeps(key, self._settings, self._overrides)])
         for name in self._stale_nodes:
             if name not in self._nodes.nodes:
                 yield NodeRemoved(name)

@@ -122,7 +122,7 @@ class Room:
         at, least = arithmetic_for(nodes)
         fewest = _PLENTY
         for resource, amount in amounts.items():
-            row = self.rows.get(resource) or self.row(resource)
+            row = self.row(resource)
             have = at(row.allocatable if empty else row.free, nodes)
             copies = have // amount if amount <= row.largest else have * 0
             if resource in optional:
