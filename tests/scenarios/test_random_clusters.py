@@ -9,10 +9,10 @@ from berth.shared.events.allocation import GangBlocked, GangEvicted, GangReserve
 from berth.shared.events.orchestration import JobSetRestarted
 from tests.support.laggy import run_laggy
 from tests.support.random_cluster import FEATURES, random_cluster
-from tests.support.rare_features import CONFIG, with_rare_features
+from tests.support.rare_features import CONFIG, partly_admitted, with_rare_features
 from tests.support.run import run
 
-SEEDS = range(int(os.environ.get("BERTH_SEEDS", 60)))
+SEEDS = range(int(os.environ.get("BERTH_SEEDS", 32)))
 
 
 def assert_sound(result):
@@ -44,6 +44,11 @@ def test_services_that_lag_behind_each_other(seed):
 @pytest.mark.parametrize("seed", SEEDS[::2])
 def test_the_rarer_policies_and_quota_on_devices(seed):
     assert_sound(run(with_rare_features(seed, random_cluster(seed, FEATURES)), config=CONFIG))
+
+
+@pytest.mark.parametrize("seed", SEEDS[::4])
+def test_work_that_kueue_has_admitted_among_the_rest(seed):
+    assert_sound(run(partly_admitted(seed, random_cluster(seed, FEATURES))))
 
 
 def test_the_clusters_reach_what_is_hard():

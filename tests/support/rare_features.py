@@ -4,6 +4,8 @@ from copy import deepcopy
 from random import Random
 
 from berth.shared.config import Config, DeviceClassMapping, ResourceSettings
+from berth.shared.kube.well_known import QUEUE_LABEL
+from berth.shared.kube.workloads import ADMITTED
 from tests.support import objects
 from tests.support.objects import KUEUE, RACK
 
@@ -22,6 +24,17 @@ def with_rare_features(seed, manifests):
         dice = Random(f"{seed} {manifest['kind']} {manifest['metadata']['name']}")
         made += [manifest, *_CHANGES.get(manifest["kind"], lambda *_: ())(dice, manifest)]
     return made
+
+
+def partly_admitted(seed, manifests):
+    """As if a running Kueue had admitted half of the queued workloads."""
+
+    def is_admitted(metadata):
+        return QUEUE_LABEL in (metadata.get("labels") or {}) and Random(f"{seed} {metadata['name']}").random() < 0.5
+
+    return [
+        objects.annotated(each, {ADMITTED: "true"}) if is_admitted(each["metadata"]) else each for each in manifests
+    ]
 
 
 def _quota(dice, queue):

@@ -11,7 +11,7 @@ from berth.engine.verify.gangs import Gang
 from berth.engine.verify.ledger import Slot
 from berth.engine.verify.neighbours import Resident
 from berth.engine.verify.sites import Site, Spots, domain_faults
-from berth.engine.verify.terms import price_faults, queue_faults, shape_faults
+from berth.engine.verify.terms import flavor_faults, price_faults, queue_faults, shape_faults
 from berth.shared.config import Config
 from berth.shared.events import Batch, Event
 from berth.shared.events.accounting import SlotRepriced
@@ -140,6 +140,7 @@ class Placements(Auditor):
         if not promised:
             yield from self._haste_faults(gang)
             yield from price_faults(gang, self._accounts)
+            yield from flavor_faults(gang, event.queue, self._accounts)
         if under_quota:
             yield from queue_faults(gang, event.queue, self._accounts, self._config)
         runs = list(gang.runs())

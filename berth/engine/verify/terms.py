@@ -55,19 +55,25 @@ def queue_faults(gang: Gang, queue_name: str, accounts: Accounts, config: Config
             yield from _charge_faults(placement, queue, config)
 
 
+def flavor_faults(gang: Gang, queue_name: str, accounts: Accounts) -> Iterator[Fault]:
+    """A slot takes each resource group from one flavor that its queue offers, even if Kueue has admitted it."""
+    queue = accounts.objects.get(ClusterQueue, queue_name)
+    for group in queue.spec.resource_groups if queue else ():
+        for name, placement in gang.placements.items():
+            flavors = {charge.flavor for charge in placement.charges if charge.resource in group.covered_resources}
+            if len(flavors) > 1 or not flavors <= {flavor.name for flavor in group.flavors}:
+                yield "quota", f"{name} takes one resource group from the flavors {sorted(flavors)}"
+
+
 def _charge_faults(placement: SetPlacement, queue: ClusterQueue, config: Config) -> Iterator[Fault]:
-    """A slot is charged all that it requests, from one flavor of each resource group."""
+    """A slot is charged all that it requests."""
     charged: Counter[str] = Counter()
     for charge in placement.charges:
         charged[charge.resource] += charge.amount
     as_devices = {claim.claim for slot in placement.devices[:1] for claim in slot}
     due = _due(placement.requests, config.resources)
-    for group in queue.spec.resource_groups:
-        if "pods" in group.covered_resources:
-            due["pods"] = Fraction(1)
-        flavors = {charge.flavor for charge in placement.charges if charge.resource in group.covered_resources}
-        if len(flavors) > 1 or not flavors <= {flavor.name for flavor in group.flavors}:
-            yield "quota", f"{placement.name} takes one resource group from the flavors {sorted(flavors)}"
+    if any("pods" in group.covered_resources for group in queue.spec.resource_groups):
+        due["pods"] = Fraction(1)
     for name, each in due.items():
         if charged[name] < each and name not in as_devices:
             yield "quota", f"{placement.name} is not charged for all its {name}"

@@ -11,6 +11,7 @@ from berth.shared.events.base import Service
 from berth.shared.events.edge import GangVacated, JobProgressed, PodsEnded, PodsStarted, SlotsVacated
 from berth.shared.events.facts import EdgeSynced, InputAcknowledged, ObjectApplied, ObjectDeleted
 from berth.shared.events.orchestration import GangRequested, StageStarted
+from berth.shared.kube.workloads import ADMITTED
 from tests.support import objects as o
 from tests.support.objects import GPU, HOST, KUEUE, RACK
 from tests.support.run import read, run
@@ -285,6 +286,11 @@ class TestQuota:
 
     def test_a_gang_that_is_not_charged(self, log):
         assert_caught(with_placements(log, lambda each: replace(each, charges=())), "quota", "not charged for all")
+
+    @pytest.mark.parametrize("annotations", [{}, {ADMITTED: "true"}])
+    def test_a_flavor_that_the_queue_does_not_offer(self, annotations):
+        log = honest(o.node(), o.flavor(), o.queue("a"), o.annotated(o.job(queue="a"), annotations))
+        assert_caught(had_it_been(log, o.queue("a", flavors=("spot",))), "quota", "from the flavors ['default']")
 
     def test_a_held_queue(self, log):
         assert_caught(had_it_been(log, o.local_queue("a", stopPolicy="Hold")), "quota", "its queue is stopped")
