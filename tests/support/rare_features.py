@@ -27,14 +27,22 @@ def with_rare_features(seed, manifests):
 
 
 def partly_admitted(seed, manifests):
-    """As if a running Kueue had admitted half of the queued workloads."""
-
-    def is_admitted(metadata):
-        return QUEUE_LABEL in (metadata.get("labels") or {}) and Random(f"{seed} {metadata['name']}").random() < 0.5
-
-    return [
-        objects.annotated(each, {ADMITTED: "true"}) if is_admitted(each["metadata"]) else each for each in manifests
-    ]
+    """As if a running Kueue had admitted half of the queued workloads, and a twin of each to any queue."""
+    queues = [each["metadata"]["name"] for each in manifests if each["kind"] == "LocalQueue"]
+    made = []
+    for manifest in manifests:
+        metadata = manifest["metadata"]
+        dice = Random(f"{seed} {metadata['name']}")
+        if QUEUE_LABEL in (metadata.get("labels") or {}) and dice.random() < 0.5:
+            admitted = objects.annotated(manifest, {ADMITTED: "true"})
+            twin = {
+                "name": f"{metadata['name']}-twin",
+                "labels": metadata["labels"] | {QUEUE_LABEL: dice.choice(queues)},
+            }
+            made += [admitted, admitted | {"metadata": admitted["metadata"] | twin}]
+        else:
+            made.append(manifest)
+    return made
 
 
 def _quota(dice, queue):
