@@ -25,7 +25,7 @@ from berth.shared.config import Config
 from berth.shared.events.allocation import GangBlocked
 from berth.shared.events.base import Service
 from berth.shared.events.shell import EventSkipped
-from berth.shared.log import LogError, snapshots
+from berth.shared.log import LogError, database, snapshots
 from berth.shared.log.records import entries
 from berth.shared.log.store import Store
 from berth.shared.shell import Shell, follower
@@ -47,7 +47,9 @@ def trial(seed):
     """Fails an assertion, or gives the hash of the log."""
     frequent_snapshots = patch.multiple(snapshots, MIN_EVENTS_BETWEEN=60, BYTES_PER_EVENT=2**30, REST=0)
     no_forks = patch.object(follower, "in_fork", as_if_in_fork)
-    with TemporaryDirectory() as folder, frequent_snapshots, no_forks, no_errors_logged():
+    # A simulated crash loses nothing that was written, so waiting for the disk would prove nothing.
+    no_fsync = patch.dict(database._PRAGMAS, live=database._PRAGMAS["live"] + "; PRAGMA synchronous=OFF")
+    with TemporaryDirectory() as folder, frequent_snapshots, no_forks, no_fsync, no_errors_logged():
         each = Trial(seed, Path(folder, "log.db"))
         with asyncio.Runner(loop_factory=VirtualLoop) as runner:
             return runner.run(each.run())
@@ -184,7 +186,7 @@ class Trial:
             journals = [each.runner for each in self.alive(Service.JOURNAL)]
             others = [each.runner for each in self.alive() if each.name is not Service.JOURNAL]
             leaders = [each for each in others if each.term]
-            positions = {each.follower.position for each in others} | {self.published()[-1]["seq"]}
+            positions = {each.follower.position for each in others} | {self.published(-1)[-1]["seq"]}
             is_led = sum(each.leading for each in journals) == 1 and len(leaders) == len(SERVICES) - 1
             is_due = any(each.machine.next_deadline() for each in leaders if isinstance(each, Shell))
             is_in_flight = any(each.follower.tentative for each in leaders)  # A lost append has yet to be sent again.
@@ -192,8 +194,9 @@ class Trial:
                 return
             last = positions
 
-    def published(self):
-        return [event for message in self.world.stream for event in json.decode(message)["events"]] or [{"seq": 0}]
+    def published(self, first=0):
+        messages = self.world.stream[first:]
+        return [event for message in messages for event in json.decode(message)["events"]] or [{"seq": 0}]
 
     def judge(self, log):
         batches = list(log.batches())

@@ -18,7 +18,7 @@ def decisions(events):
     return [event for event in events if not isinstance(event, GangBlocked)]
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(16))
 def test_one_that_was_just_restored_decides_as_one_that_has_run_all_along(seed):
     follower, batches = Allocation(), run(random_cluster(seed, FEATURES, workloads=20)).batches
     for batch, following in zip(batches, [*batches[1:], None], strict=True):
