@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
-from itertools import islice, permutations
 
 import numpy as np
 from msgspec.structs import replace
@@ -181,10 +180,25 @@ class Placer:
                     return found
                 obstacle = found if found.cause == "search" else obstacle
         groups = self._groups(asks)
-        for order in islice(permutations(groups), 1, None) if len(groups) <= MAX_PERMUTED_GROUPS else [groups[::-1]]:
-            if not isinstance(found := self._in_order(order, []), Obstacle):
-                return found
-        return obstacle
+        if len(groups) > MAX_PERMUTED_GROUPS:
+            found = self._in_order(groups[::-1], [])
+        else:
+            found = self._in_any_order(groups, []) if len(groups) > 1 else NO_PLACE
+        return obstacle if isinstance(found, Obstacle) else found
+
+    def _in_any_order(self, groups: Sequence[Group], placed: list[Slots]) -> Found:
+        """Orders that begin alike share that work, and are dropped together if it fails."""
+        for group in groups:
+            if isinstance(found := self._in_order([group], placed), Obstacle):
+                continue
+            if not (rest := [each for each in groups if each is not group]):
+                return placed + found
+            with self._cluster.trial():
+                if not self._serial:
+                    self._cluster.hold(Booking(self._gang, found))
+                if not isinstance(found := self._in_any_order(rest, placed + found), Obstacle):
+                    return found
+        return NO_PLACE
 
     def _devices_last(self, asks: Sequence[Ask], equipment: Equipment) -> Found:
         """Settles the nodes of all the sets, and only then their devices."""
