@@ -21,7 +21,7 @@ from berth.shared.events.allocation import Obstacle
 from berth.shared.events.base import GangId
 from berth.shared.peak import overlap
 
-MAX_PERMUTED_GROUPS = 4  # More are tried only forwards and backwards.
+MAX_PERMUTED_GROUPS = 4  # More are tried forwards, backwards, and each as soon as it can be placed.
 MAX_DOMAINS = 16  # For a group, of the tightest, and as many again of the roomiest.
 MAX_ANCHORS = 16  # Places for the claims that pods share.
 
@@ -180,25 +180,46 @@ class Placer:
                     return found
                 obstacle = found if found.cause == "search" else obstacle
         groups = self._groups(asks)
-        if len(groups) > MAX_PERMUTED_GROUPS:
-            found = self._in_order(groups[::-1], [])
-        else:
+        if len(groups) <= MAX_PERMUTED_GROUPS:
             found = self._in_any_order(groups, []) if len(groups) > 1 else NO_PLACE
+        elif isinstance(found := self._in_order(groups[::-1], []), Obstacle) and any(map(_follows, asks)):
+            found = self._as_they_can(groups)
         return obstacle if isinstance(found, Obstacle) else found
 
     def _in_any_order(self, groups: Sequence[Group], placed: list[Slots]) -> Found:
         """Orders that begin alike share that work, and are dropped together if it fails."""
         for group in groups:
-            if isinstance(found := self._in_order([group], placed), Obstacle):
-                continue
-            if not (rest := [each for each in groups if each is not group]):
-                return placed + found
             with self._cluster.trial():
-                if not self._serial:
-                    self._cluster.hold(Booking(self._gang, found))
-                if not isinstance(found := self._in_any_order(rest, placed + found), Obstacle):
-                    return found
+                found = self._taken(group, placed)
+                if not isinstance(found, Obstacle) and (rest := [each for each in groups if each is not group]):
+                    found = self._in_any_order(rest, found)
+            if not isinstance(found, Obstacle):
+                return found
         return NO_PLACE
+
+    def _as_they_can(self, groups: Sequence[Group]) -> Found:
+        """A group that finds no place tries again after the others, which may be the pods that it must be near."""
+        placed: list[Slots] = []
+        with self._cluster.trial():
+            while groups:
+                waiting = []
+                for group in groups:
+                    if isinstance(found := self._taken(group, placed), Obstacle):
+                        waiting.append(group)
+                    else:
+                        placed = found
+                if len(waiting) == len(groups):
+                    return NO_PLACE
+                groups = waiting
+        return placed
+
+    def _taken(self, group: Group, placed: list[Slots]) -> Found:
+        """All that is placed once this group is. Unless there are serial stages, the caller's trial holds it."""
+        if isinstance(found := self._in_order([group], placed), Obstacle):
+            return found
+        if not self._serial:
+            self._cluster.hold(Booking(self._gang, found))
+        return placed + found
 
     def _devices_last(self, asks: Sequence[Ask], equipment: Equipment) -> Found:
         """Settles the nodes of all the sets, and only then their devices."""

@@ -1,6 +1,9 @@
 """The rules that pods have about each other, also within one gang."""
 
 from collections import Counter
+from random import Random
+
+import pytest
 
 from tests.support.objects import HOST, RACK, at, job, jobset, manifest, node, pod, stage, topology
 from tests.support.run import run
@@ -71,6 +74,17 @@ def test_a_full_domain_still_sets_the_minimum_of_a_spread():
 def test_a_worker_follows_a_leader_of_its_own_gang():
     roles = stage("worker", 2, affinity=near(RACK)), stage("leader", labels=WEB, nodeSelector={RACK: "c"})
     assert by_rack(run(racks(1, 1, 1), jobset("js", *roles)), "js") == {"c": 3}
+
+
+@pytest.mark.parametrize("length", [3, 4, 5, 9])
+@pytest.mark.parametrize("seed", range(4))
+def test_roles_that_each_follow_the_one_before_are_placed_in_whatever_order_they_are_listed(length, seed):
+    roles = [stage("r0", labels={"role": "0"}, nodeSelector={RACK: "c"})]
+    roles += [
+        stage(f"r{n}", labels={"role": str(n)}, affinity=near(RACK, {"role": str(n - 1)})) for n in range(1, length)
+    ]
+    Random(seed).shuffle(roles)
+    assert by_rack(run(racks(2, 2, 2), jobset("js", *roles)), "js") == {"c": length}
 
 
 def test_a_pod_starts_as_soon_as_the_one_that_it_must_be_near_does():
