@@ -1,10 +1,13 @@
 """The rules that pods have about each other, also within one gang."""
 
+import os
 from collections import Counter
 from random import Random
 
 import pytest
 
+from berth.engine.verify import verify
+from berth.shared.events.allocation import GangBlocked
 from tests.support.objects import HOST, RACK, at, job, jobset, manifest, node, pod, stage, topology
 from tests.support.run import run
 
@@ -85,6 +88,48 @@ def test_roles_that_each_follow_the_one_before_are_placed_in_whatever_order_they
     ]
     Random(seed).shuffle(roles)
     assert by_rack(run(racks(2, 2, 2), jobset("js", *roles)), "js") == {"c": length}
+
+
+@pytest.mark.parametrize("key", [RACK, HOST])
+def test_a_leader_goes_where_its_workers_have_room(key):
+    nodes = node("a", cpu=2, rack="a"), node("b", cpu=16, rack="b"), node("c", cpu=4, rack="c")
+    roles = stage("leader", labels=WEB), stage("worker", 5, cpu=3, affinity=near(key))
+    assert run(nodes, jobset("js", *roles)).nodes("js") == ["b"] * 6
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("BERTH_SEEDS", 20))))
+def test_teams_are_placed_if_each_has_a_rack_that_just_holds_it(seed):
+    dice = Random(seed)
+    nodes, roles = [node(f"small{n}", cpu=dice.randint(1, 3), rack=f"small{n}") for n in range(dice.randint(1, 40))], []
+    for team in map(str, range(dice.randint(1, 6))):
+        workers, cpu, only_its_nodes = dice.randint(1, 4), dice.randint(4, 6), {"example.com/team": team}
+        nodes += [node(f"t{team}-{n}", cpu=cpu, rack=team, labels=only_its_nodes) for n in range(workers)]
+        nodes += [node(f"t{team}-spare", cpu=1, rack=team)]
+        roles += [
+            stage(f"leader{team}", labels={"team": team}),
+            stage(f"worker{team}", workers, cpu=cpu, affinity=near(RACK, {"team": team}), nodeSelector=only_its_nodes),
+        ]
+    dice.shuffle(nodes)
+    dice.shuffle(roles)
+    result = run(nodes, jobset("js", *roles))
+    assert result.states == {"js": "Completed"}
+    assert verify(result.batches).violations == []
+
+
+def test_a_team_waits_for_a_rack_that_holds_it_and_takes_the_first_that_does():
+    roles = stage("leader", labels=WEB), stage("worker", 2, cpu=7, affinity=near(RACK))
+    result = run(
+        racks(1, 2, 1), pod("first", cpu=8, run_for="10s", nodeSelector={HOST: "b0"}), at("1s", jobset("js", *roles))
+    )
+    assert by_rack(result, "js") == {"b": 3}
+    assert result.started_at("js") == 10
+
+
+@pytest.mark.parametrize(("hosts", "cause"), [(32, "affinity"), (33, "search")])
+def test_a_search_that_leaves_domains_untried_says_so(hosts, cause):
+    roles = stage("leader", cpu=5, labels=WEB), stage("worker", cpu=4, affinity=near(HOST))
+    events = run([node(f"n{n}") for n in range(hosts)], jobset("js", *roles)).events()
+    assert [event.obstacle.cause for event in events if isinstance(event, GangBlocked)] == [cause]
 
 
 def test_a_pod_starts_as_soon_as_the_one_that_it_must_be_near_does():

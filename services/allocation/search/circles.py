@@ -1,0 +1,46 @@
+"""A circle is some pod sets of a gang that required pod affinity ties to each other."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from berth.services.allocation.cluster.asks import Ask
+from berth.services.allocation.cluster.pod_rules import Term
+from berth.services.allocation.cluster.state import Cluster
+from berth.services.allocation.cluster.tree import Tree
+
+
+def circles(cluster: Cluster, asks: Sequence[Ask]) -> list[list[Ask]]:
+    """They can be placed one after another. Those that take turns, or share a topology group, count as one."""
+    followers = defaultdict(set)
+    for ask in asks:
+        if terms := _terms(cluster, ask):
+            followers[terms].add(ask)
+    found: list[set[Ask]] = []
+    for terms, circle in followers.items():
+        if (friends := {ask for ask in asks if _meets(cluster, ask, terms)}) and len(circle := circle | friends) > 1:
+            apart = [each for each in found if each.isdisjoint(circle)]
+            found = [*apart, circle.union(*(each for each in found if each not in apart))]
+    if found and (any(ask.pod_set.after for ask in asks) or any(_splits_a_group(each, asks) for each in found)):
+        found = [set().union(*found)]
+    return [[ask for ask in asks if ask in circle] for circle in found]
+
+
+def meeting_grounds(cluster: Cluster, circle: Sequence[Ask]) -> list[Tree]:
+    """The domains of each key that ties the circle. The narrowest come first, since they satisfy the wider too."""
+    keys = sorted({term.topology_key for ask in circle for term in _terms(cluster, ask)})
+    return sorted((cluster.tree((key,)) for key in keys), key=lambda tree: -len(tree.starts[0]))
+
+
+def _terms(cluster: Cluster, ask: Ask) -> tuple[Term, ...]:
+    return cluster.neighbours.rules(ask.shape, ask.pod_set.labels).affinity
+
+
+def _meets(cluster: Cluster, ask: Ask, terms: tuple[Term, ...]) -> bool:
+    return all(
+        term.match.covers(ask.shape.namespace, ask.pod_set.labels, cluster.neighbours.namespaces) for term in terms
+    )
+
+
+def _splits_a_group(circle: set[Ask], asks: Sequence[Ask]) -> bool:
+    groups = {ask.group for ask in circle}
+    return any(ask.group in groups and ask not in circle for ask in asks)

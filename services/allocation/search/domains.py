@@ -1,0 +1,46 @@
+"""The domains that are worth trying for pod sets that must share one."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from berth.services.allocation.arrays import Mask
+from berth.services.allocation.cluster.asks import Ask
+from berth.services.allocation.cluster.state import Cluster
+from berth.services.allocation.cluster.tree import Tree
+
+MAX_DOMAINS = 16  # Of the tightest, and as many again of the roomiest.
+
+
+def shared_domains(cluster: Cluster, group: Sequence[Ask]) -> Iterator[Mask]:
+    """For a group's topology: those of its level, and for a preference those above them."""
+    request, levels = group[0].topology, group[0].need.where.levels
+    if (level := request.required or request.preferred) not in levels:
+        return
+    tree = cluster.tree(levels)
+    for depth in range(levels.index(level), -1, -1):
+        for domain in worth_trying(roomy_domains(cluster, group, tree, depth)):
+            yield tree.mask(depth, domain)
+        if request.required:
+            return
+
+
+def roomy_domains(cluster: Cluster, asks: Sequence[Ask], tree: Tree, depth: int) -> list[int]:
+    """Those with room for each kind of pod by itself, tightest first."""
+    if not len(tree.order):
+        return []
+    wanted = Counter[Hashable]()
+    for ask in asks:
+        wanted[ask.need] += ask.count
+    alike = {ask.need: replace(ask, count=wanted[ask.need]) for ask in asks}.values()
+    spare = np.stack([tree.sums(depth, cluster.fits.of(ask).copies) / ask.count for ask in alike]).min(axis=0)
+    for ask in asks:
+        for bound in ask.within, ask.limit:
+            spare *= bound is None or tree.sums(depth, bound.astype(np.int64)) > 0
+    return list(np.argsort(spare, kind="stable")[np.count_nonzero(spare < 1) :].tolist())
+
+
+def worth_trying(domains: list[int]) -> list[int]:
+    return list(dict.fromkeys(domains[:MAX_DOMAINS] + domains[::-1][:MAX_DOMAINS]))
