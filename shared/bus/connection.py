@@ -48,7 +48,7 @@ def cancellable() -> Iterator[None]:
 
 
 async def _connect(client: Client, servers: list[str], patience: float) -> None:
-    first, *_ = map(_parsed, servers)
+    parsed = [_parsed(server) for server in servers]
     last_trouble = ""
     # The last attempt need not tell the cause: a server that refuses a password may reset the connection as it says so.
     obstacles: set[str] = set()
@@ -66,7 +66,7 @@ async def _connect(client: Client, servers: list[str], patience: float) -> None:
         servers,
         name="berth",
         tls=_tls(servers),
-        **_credentials(first),
+        **_credentials(parsed[0]),
         no_echo=True,  # Within a process, messages go by reference.
         error_cb=note_trouble,
         max_reconnect_attempts=-1,
@@ -79,8 +79,9 @@ async def _connect(client: Client, servers: list[str], patience: float) -> None:
     try:
         await _within(patience, connecting)
     except NATS_ERRORS as error:
-        causes = "; ".join(sorted(obstacles)) or error
-        raise Unavailable(redact(f"cannot reach NATS at {','.join(servers)}: {causes}")) from None
+        causes = "; ".join(sorted(obstacles)) or redact(str(error))
+        addresses = ", ".join(server.netloc.rpartition("@")[2] for server in parsed)
+        raise Unavailable(f"cannot reach NATS at {addresses}: {causes}") from None
 
 
 async def _within(seconds: float, attempts: Coroutine[Any, Any, None]) -> None:

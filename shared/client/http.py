@@ -35,6 +35,8 @@ class HttpTransport(Transport):
 
 @asynccontextmanager
 async def over_http(url: str, token: str) -> AsyncIterator[Transport]:
+    if "@" in url:
+        raise BadInput("a server's URL takes no user or password: give the token in BERTH_TOKEN")
     if not (token.isascii() and token.isprintable()):
         raise BadInput("the token has characters that no token has")
     headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}

@@ -1,5 +1,6 @@
 """Connections to SQLite and PostgreSQL, and the schema that a log needs."""
 
+import re
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
@@ -167,15 +168,15 @@ def _upgrade(connection: Connection) -> None:
 
 
 def _parse(location: Location) -> URL:
-    if isinstance(location, Path) or "://" not in location:
+    """The error does not quote it, since there is no telling which part of a malformed URL is the password."""
+    if isinstance(location, Path) or not re.search(r"://|:.*@|password=", location):
         return URL.create("sqlite", database=str(location))
-    try:
+    with suppress(ArgumentError, ValueError):
         url = make_url(location)
-    except (ArgumentError, ValueError):
-        url = None
-    if url is None or url.get_backend_name() not in ("sqlite", "postgresql", "postgres"):
-        raise LogError("a database URL reads sqlite:///FILE or postgresql://USER:PASSWORD@HOST:PORT/NAME")
-    return url
+        backend = url.get_backend_name()
+        if backend == "sqlite" or (backend in ("postgresql", "postgres") and "@" not in f"{url.host}{url.database}"):
+            return url
+    raise LogError("a database URL reads sqlite:///FILE or postgresql://USER:PASSWORD@HOST:PORT/NAME, percent-encoded")
 
 
 def _sqlite(file: Path, mode: Mode) -> Engine:

@@ -89,6 +89,9 @@ def test_a_server_is_reached_with_its_token_and_not_without(up, monkeypatch):
     monkeypatch.setenv("BERTH_TOKEN", up.token)
     assert command("get", "nodes", "n1", "--server", up.url).status == 0
     assert "no answer from" in command("get", "nodes", "--server", f"http://127.0.0.1:{free_port()}").err
+    refusal = command("get", "nodes", "--server", up.url.replace("//", "//me:hunter/2@")).err
+    assert "no user or password" in refusal
+    assert "hunter" not in refusal
 
 
 @pytest.mark.parametrize(

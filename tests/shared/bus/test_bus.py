@@ -151,6 +151,14 @@ async def test_a_wrong_password_is_reported_and_not_repeated():
     assert "wrong" not in str(refusal.value)
 
 
+@pytest.mark.parametrize("start", ["berth:hunter2@", "hunter2@", "nats://berth:hunter 2@", "nats://berth:hunter@2@"])
+async def test_a_server_that_cannot_be_reached_is_named_without_its_credentials(start):
+    addresses = [f"127.0.0.1:{free_port()}" for _ in range(2)]
+    with pytest.raises(Unavailable, match=f"at {', '.join(addresses)}: ") as refusal:
+        await AsyncExitStack().enter_async_context(connect(", ".join(start + each for each in addresses), 0.2))
+    assert "hunter" not in str(refusal.value)
+
+
 async def test_a_server_that_is_down_does_not_hide_why_another_refuses():
     with Nats("--auth=right") as server, pytest.raises(Unavailable, match="Authorization") as refusal:
         await AsyncExitStack().enter_async_context(connect(f"{server.url},nats://127.0.0.1:{free_port()}", 3))

@@ -20,3 +20,19 @@ def test_a_write_that_fails_leaves_no_row_and_no_lock(request, tmp_path, kind, i
             insert(connection, schema.requests, [("twice", 4)])
             assert connection.execute(select(schema.requests)).all() == [("twice", 4)]
         assert "unique" in str(failure.value).lower()  # Only now, so that the error has kept its cursor alive.
+
+
+@pytest.mark.parametrize(
+    "location",
+    [
+        "postgresql://berth:a@hunter2@127.0.0.1/berth",
+        "postgresql://berth:a@localhost/hunter2@127.0.0.1/berth",
+        "postgres:/berth:hunter2@127.0.0.1/berth",
+        "host=127.0.0.1 password=hunter2",
+        "mysql://berth:hunter2@127.0.0.1/berth",
+    ],
+)
+def test_a_malformed_url_is_refused_without_being_quoted(location):
+    with pytest.raises(LogError, match="a database URL reads") as refusal:
+        Database(location, "live")
+    assert "hunter" not in str(refusal.value)
