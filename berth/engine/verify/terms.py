@@ -43,12 +43,13 @@ def queue_faults(gang: Gang, queue_name: str, accounts: Accounts, config: Config
     local = accounts.objects.get(LocalQueue, gang.request.local_queue, gang.namespace)
     queue = accounts.objects.get(ClusterQueue, queue_name)
     # A JobSet that restarts was admitted before, so only a drain stops it.
-    open_policies = {"None", "", "Hold"} if gang.request.succeeds else {"None", ""}
+    is_new = not gang.request.succeeds
+    open_policies = {"None", ""} if is_new else {"None", "", "Hold"}
     if not local or not queue or local.spec.cluster_queue != queue_name:
         yield "quota", f"its LocalQueue {gang.request.local_queue!r} does not lead to a ClusterQueue {queue_name!r}"
     elif {local.spec.stop_policy, queue.spec.stop_policy} - open_policies:
         yield "quota", "its queue is stopped"
-    elif queue.spec.admission_checks_strategy.admission_checks or queue.spec.namespace_selector is None:
+    elif is_new and (queue.spec.admission_checks_strategy.admission_checks or queue.spec.namespace_selector is None):
         yield "quota", f"queue {queue_name} admits nothing"
     else:
         for placement in gang.placements.values():

@@ -292,6 +292,21 @@ class TestQuota:
         log = honest(o.node(), o.flavor(), o.queue("a"), o.annotated(o.job(queue="a"), annotations))
         assert_caught(had_it_been(log, o.queue("a", flavors=("spot",))), "quota", "from the flavors ['default']")
 
+    @pytest.mark.parametrize(
+        "closed",
+        [
+            {"stopPolicy": "Hold"},
+            {"namespaceSelector": None},
+            {"admissionChecksStrategy": {"admissionChecks": [{"name": "c"}]}},
+        ],
+    )
+    def test_a_closed_queue_admits_nothing_new_but_lets_a_jobset_restart(self, closed):
+        failing = o.stage(fail_first=1, run_for="10s", spec={"backoffLimit": 0})
+        work = o.jobset("js", failing, queue="q", failurePolicy={"maxRestarts": 1})
+        log = honest(o.node(), o.flavor(), o.queue("q"), work, o.at("5s", o.cluster_queue("q", **closed)))
+        assert sum(isinstance(event, GangPlaced) for batch in log for event in batch.events) == 2
+        assert_caught(had_it_been(log, o.cluster_queue("q", **closed)), "quota", "queue")
+
     def test_a_held_queue(self, log):
         assert_caught(had_it_been(log, o.local_queue("a", stopPolicy="Hold")), "quota", "its queue is stopped")
 
