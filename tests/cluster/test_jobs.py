@@ -35,6 +35,10 @@ def is_suspended(found):
 
 def test_queued_job_is_resumed_on_admission_and_suspended_when_preempted(kube, kubelets, scheduler):
     kube.create(node("a"), flavor(), *queue("q", {"cpu": 2}, preemption={"withinClusterQueue": "LowerPriority"}))
+    # Once this is bound, Berth has the whole queue. Until then, a missing part would be the minute's one Event.
+    kube.create(pod("probe", cpu=0, queue="q"))
+    kube.node_of("probe")
+    kube.delete("Pod", "probe", gracePeriodSeconds=0)
     kube.create(job("low", 2, queue="q", spec=SUSPENDED))
     kube.running(2, "job-name=low")
 
