@@ -11,7 +11,7 @@ from berth.services.allocation.cluster.asks import Ask
 from berth.services.allocation.cluster.state import Cluster
 from berth.services.allocation.cluster.tree import Tree
 
-MAX_DOMAINS = 16  # Of the tightest, and as many again of the roomiest.
+MAX_DOMAINS = 16  # For a topology group, from each end.
 
 
 def shared_domains(cluster: Cluster, group: Sequence[Ask]) -> Iterator[Mask]:
@@ -21,7 +21,7 @@ def shared_domains(cluster: Cluster, group: Sequence[Ask]) -> Iterator[Mask]:
         return
     tree = cluster.tree(levels)
     for depth in range(levels.index(level), -1, -1):
-        for domain in worth_trying(roomy_domains(cluster, group, tree, depth)):
+        for domain in both_ends(roomy_domains(cluster, group, tree, depth), MAX_DOMAINS):
             yield tree.mask(depth, domain)
         if request.required:
             return
@@ -42,5 +42,6 @@ def roomy_domains(cluster: Cluster, asks: Sequence[Ask], tree: Tree, depth: int)
     return list(np.argsort(spare, kind="stable")[np.count_nonzero(spare < 1) :].tolist())
 
 
-def worth_trying(domains: list[int]) -> list[int]:
-    return list(dict.fromkeys(domains[:MAX_DOMAINS] + domains[::-1][:MAX_DOMAINS]))
+def both_ends(domains: list[int], count: int) -> list[int]:
+    """The tightest pack best, and the roomiest are the likeliest to do."""
+    return list(dict.fromkeys(domains[:count] + domains[::-1][:count]))

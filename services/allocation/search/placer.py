@@ -9,7 +9,7 @@ from berth.services.allocation.cluster.asks import Ask
 from berth.services.allocation.cluster.bookings import Booking, Slots
 from berth.services.allocation.search.anchors import anchors, looked_up_again
 from berth.services.allocation.search.circles import circles, meeting_grounds
-from berth.services.allocation.search.domains import roomy_domains, worth_trying
+from berth.services.allocation.search.domains import both_ends, roomy_domains
 from berth.services.allocation.search.equipment import Equipment
 from berth.services.allocation.search.exact import OutOfSteps, Sharing
 from berth.services.allocation.search.sequencer import Found, Sequencer, about, follows
@@ -17,6 +17,7 @@ from berth.services.allocation.search.set_placer import SetPlacer
 from berth.shared.events.allocation import Obstacle
 
 MAX_ANCHORS = 16  # Places for the claims that pods share.
+MAX_MEETINGS = 3  # Domains for a circle, from each end. Each may cost an exact search.
 
 
 class Placer(Sequencer):
@@ -99,7 +100,7 @@ class Placer(Sequencer):
     def _in_one_domain(self, circle: Sequence[Ask], others: Sequence[Ask], obstacle: Obstacle) -> Found:
         for tree in meeting_grounds(self._cluster, circle):
             roomy = roomy_domains(self._cluster, circle, tree, 0)
-            for domain in (tried := worth_trying(roomy)):
+            for domain in (tried := both_ends(roomy, MAX_MEETINGS)):
                 confined = [replace(ask, limit=tree.mask(0, domain) * ask.count) for ask in circle]
                 if not isinstance(found := self._sets([*confined, *others]), Obstacle):
                     return found

@@ -125,7 +125,7 @@ def test_a_team_waits_for_a_rack_that_holds_it_and_takes_the_first_that_does():
     assert result.started_at("js") == 10
 
 
-@pytest.mark.parametrize(("hosts", "cause"), [(32, "affinity"), (33, "search")])
+@pytest.mark.parametrize(("hosts", "cause"), [(6, "affinity"), (7, "search")])
 def test_a_search_that_leaves_domains_untried_says_so(hosts, cause):
     roles = stage("leader", cpu=5, labels=WEB), stage("worker", cpu=4, affinity=near(HOST))
     events = run([node(f"n{n}") for n in range(hosts)], jobset("js", *roles)).events()
