@@ -169,12 +169,13 @@ def _upgrade(connection: Connection) -> None:
 
 def _parse(location: Location) -> URL:
     """The error does not quote it, since there is no telling which part of a malformed URL is the password."""
-    if isinstance(location, Path) or not re.search(r"://|:.*@|password=", location):
+    if isinstance(location, Path) or not re.search(r"://|^\w+:.*@|password\s*=", location):
         return URL.create("sqlite", database=str(location))
     with suppress(ArgumentError, ValueError):
         url = make_url(location)
         backend = url.get_backend_name()
-        if backend == "sqlite" or (backend in ("postgresql", "postgres") and "@" not in f"{url.host}{url.database}"):
+        strays = "@" in f"{url.host}{url.database}" or "password=" in f"{url.password}{url.host}{url.database}"
+        if backend == "sqlite" or (backend in ("postgresql", "postgres") and not strays):
             return url
     raise LogError("a database URL reads sqlite:///FILE or postgresql://USER:PASSWORD@HOST:PORT/NAME, percent-encoded")
 

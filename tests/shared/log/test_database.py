@@ -29,6 +29,9 @@ def test_a_write_that_fails_leaves_no_row_and_no_lock(request, tmp_path, kind, i
         "postgresql://berth:a@localhost/hunter2@127.0.0.1/berth",
         "postgres:/berth:hunter2@127.0.0.1/berth",
         "host=127.0.0.1 password=hunter2",
+        "host=127.0.0.1 password = hunter2",
+        "postgresql://127.0.0.1/berth&password=hunter2",
+        "postgresql://127.0.0.1:5432/berth?password=a@hunter2",
         "mysql://berth:hunter2@127.0.0.1/berth",
     ],
 )
