@@ -10,7 +10,6 @@ from berth.services.allocation.cluster.tree import Tree
 
 
 def circles(cluster: Cluster, asks: Sequence[Ask]) -> list[list[Ask]]:
-    """They can be placed one after another. Those that take turns, or share a topology group, count as one."""
     followers = defaultdict(set)
     for ask in asks:
         if terms := _terms(cluster, ask):
@@ -20,9 +19,15 @@ def circles(cluster: Cluster, asks: Sequence[Ask]) -> list[list[Ask]]:
         if (friends := {ask for ask in asks if _meets(cluster, ask, terms)}) and len(circle := circle | friends) > 1:
             apart = [each for each in found if each.isdisjoint(circle)]
             found = [*apart, circle.union(*(each for each in found if each not in apart))]
-    if found and (any(ask.pod_set.after for ask in asks) or any(_splits_a_group(each, asks) for each in found)):
-        found = [set().union(*found)]
     return [[ask for ask in asks if ask in circle] for circle in found]
+
+
+def are_separable(tied: Sequence[Sequence[Ask]], asks: Sequence[Ask]) -> bool:
+    """Whether each circle may be placed as if those before it were running already."""
+    minds_turns = (ask.shape.spec.topology_spread_constraints or (ask.demand and ask.demand.shared) for ask in asks)
+    if any(ask.pod_set.after for ask in asks) and any(minds_turns):
+        return False
+    return not any(_splits_a_group(set(circle), asks) for circle in tied)
 
 
 def meeting_grounds(cluster: Cluster, circle: Sequence[Ask]) -> list[Tree]:

@@ -1,7 +1,6 @@
 """The domains that are worth trying for pod sets that must share one."""
 
-from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from msgspec.structs import replace
@@ -10,6 +9,7 @@ from berth.services.allocation.arrays import Mask
 from berth.services.allocation.cluster.asks import Ask
 from berth.services.allocation.cluster.state import Cluster
 from berth.services.allocation.cluster.tree import Tree
+from berth.shared.peak import peak
 
 MAX_DOMAINS = 16  # For a topology group, from each end.
 
@@ -31,9 +31,8 @@ def roomy_domains(cluster: Cluster, asks: Sequence[Ask], tree: Tree, depth: int)
     """Those with room for each kind of pod by itself, tightest first."""
     if not len(tree.order):
         return []
-    wanted = Counter[Hashable]()
-    for ask in asks:
-        wanted[ask.need] += ask.count
+    after = {ask.pod_set.name: ask.pod_set.after for ask in asks}
+    wanted = peak({ask.pod_set.name: {ask.need: ask.count} for ask in asks}, after)
     alike = {ask.need: replace(ask, count=wanted[ask.need]) for ask in asks}.values()
     spare = np.stack([tree.sums(depth, cluster.fits.of(ask).copies) / ask.count for ask in alike]).min(axis=0)
     for ask in asks:

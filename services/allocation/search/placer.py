@@ -8,11 +8,11 @@ from berth.services.allocation.arrays import Counts
 from berth.services.allocation.cluster.asks import Ask
 from berth.services.allocation.cluster.bookings import Booking, Slots
 from berth.services.allocation.search.anchors import anchors, looked_up_again
-from berth.services.allocation.search.circles import circles, meeting_grounds
+from berth.services.allocation.search.circles import are_separable, circles, meeting_grounds
 from berth.services.allocation.search.domains import both_ends, roomy_domains
 from berth.services.allocation.search.equipment import Equipment
 from berth.services.allocation.search.exact import OutOfSteps, Sharing
-from berth.services.allocation.search.sequencer import Found, Sequencer, about, follows
+from berth.services.allocation.search.sequencer import NO_PLACE, Found, Sequencer, about, follows
 from berth.services.allocation.search.set_placer import SetPlacer
 from berth.shared.events.allocation import Obstacle
 
@@ -86,16 +86,24 @@ class Placer(Sequencer):
     def _gathered(self, asks: Sequence[Ask], obstacle: Obstacle) -> Found:
         """A leader that is placed by itself may leave its followers no room, so each circle is given one domain."""
         tied = circles(self._cluster, asks)
-        loose = [ask for ask in asks if not any(ask in circle for circle in tied)]
+        members = [ask for circle in tied for ask in circle]
+        loose = [ask for ask in asks if ask not in members]
+        if len(tied) > 1:
+            if are_separable(tied, asks) and (placed := self._circle_by_circle(tied, loose)):
+                return placed
+            obstacle = _at_its_bound(obstacle)  # No circle gives its domain up to a later one.
+        return self._in_one_domain(members, loose, obstacle) if tied else obstacle
+
+    def _circle_by_circle(self, tied: Sequence[Sequence[Ask]], loose: Sequence[Ask]) -> list[Slots] | None:
         placed: list[Slots] = []
         with self._cluster.trial():
             for circle in tied:
-                found = self._in_one_domain(circle, loose if circle is tied[-1] else [], obstacle)
+                found = self._in_one_domain(circle, loose if circle is tied[-1] else [], NO_PLACE)
                 if isinstance(found, Obstacle):
-                    return found
+                    return None
                 self._cluster.hold(Booking(self._gang, found))
                 placed += found
-        return placed or obstacle
+        return placed
 
     def _in_one_domain(self, circle: Sequence[Ask], others: Sequence[Ask], obstacle: Obstacle) -> Found:
         for tree in meeting_grounds(self._cluster, circle):

@@ -116,6 +116,19 @@ def test_teams_are_placed_if_each_has_a_rack_that_just_holds_it(seed):
     assert verify(result.batches).violations == []
 
 
+@pytest.mark.parametrize(("cpus", "second_waits"), [((2, 8, 8), False), ((2, 8), True)])
+def test_teams_of_a_gang_with_serial_stages_take_a_rack_each_or_one_in_turn(cpus, second_waits):
+    def team(name, after):
+        workers = stage(f"{name}-worker", 2, cpu=3, affinity=near(RACK, {"team": name}), after=after)
+        return stage(f"{name}-leader", labels={"team": name}, after=after), workers
+
+    before = ["a-leader", "a-worker"] if second_waits else ["prepare"]
+    roles = stage("prepare"), *team("a", {"prepare": "Complete"}), *team("b", dict.fromkeys(before, "Complete"))
+    result = run([node(f"n{n}", cpu=cpu, rack=f"r{n}") for n, cpu in enumerate(cpus)], jobset("js", *roles))
+    assert result.states == {"js": "Completed"}
+    assert verify(result.batches).violations == []
+
+
 def test_a_team_waits_for_a_rack_that_holds_it_and_takes_the_first_that_does():
     roles = stage("leader", labels=WEB), stage("worker", 2, cpu=7, affinity=near(RACK))
     result = run(
