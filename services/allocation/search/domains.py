@@ -1,5 +1,6 @@
 """The domains that are worth trying for pod sets that must share one."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -31,10 +32,11 @@ def roomy_domains(cluster: Cluster, asks: Sequence[Ask], tree: Tree, depth: int)
     """Those with room for each kind of pod by itself, tightest first."""
     if not len(tree.order):
         return []
-    after = {ask.pod_set.name: ask.pod_set.after for ask in asks}
-    wanted = peak({ask.pod_set.name: {ask.need: ask.count} for ask in asks}, after)
-    alike = {ask.need: replace(ask, count=wanted[ask.need]) for ask in asks}.values()
-    spare = np.stack([tree.sums(depth, cluster.fits.of(ask).copies) / ask.count for ask in alike]).min(axis=0)
+    by_need = defaultdict(list)
+    for ask in asks:
+        by_need[ask.need].append(ask)
+    shares = [tree.sums(depth, cluster.fits.of(ask).copies) / ask.count for ask in map(_as_one, by_need.values())]
+    spare = np.stack(shares).min(axis=0)
     for ask in asks:
         for bound in ask.within, ask.limit:
             spare *= bound is None or tree.sums(depth, bound.astype(np.int64)) > 0
@@ -44,3 +46,9 @@ def roomy_domains(cluster: Cluster, asks: Sequence[Ask], tree: Tree, depth: int)
 def both_ends(domains: list[int], count: int) -> list[int]:
     """The tightest pack best, and the roomiest are the likeliest to do."""
     return list(dict.fromkeys(domains[:count] + domains[::-1][:count]))
+
+
+def _as_one(alike: Sequence[Ask]) -> Ask:
+    """For as many of their pods as can run at one time."""
+    pods = {ask.pod_set.name: {"pods": ask.count} for ask in alike}
+    return replace(alike[-1], count=peak(pods, {ask.pod_set.name: ask.pod_set.after for ask in alike})["pods"])
