@@ -8,6 +8,7 @@ import numpy as np
 
 from berth.services.allocation.arrays import Counts, Indexes, tally
 from berth.services.allocation.cache import Cache
+from berth.services.allocation.cluster.asks import Ask
 from berth.services.allocation.cluster.bookings import Slots
 from berth.services.allocation.cluster.pod_rules import Match, PodRules, Term, pod_rules
 from berth.services.allocation.cluster.shapes import PricedShape
@@ -43,7 +44,7 @@ class Neighbours:
         if self._by_label is not None:
             _index(self._by_label, slots, sign)
             for matches, census in self._censuses.items():
-                if self._covered(slots, matches):
+                if self.meets(slots, matches):
                     np.add.at(census, slots.nodes, sign)
 
     def rest(self) -> None:
@@ -61,7 +62,7 @@ class Neighbours:
 
     def expected(self, matches: tuple[Match, ...], size: int) -> Counts:
         """The part of the census that only has a reservation, and so may never come."""
-        nodes = (slots.nodes for slots in self._reserved if self._covered(slots, matches))
+        nodes = (slots.nodes for slots in self._reserved if self.meets(slots, matches))
         return tally(np.concatenate([np.zeros(0, np.int64), *nodes]), size)
 
     def matching(self, matches: tuple[Match, ...]) -> Iterator[Slots]:
@@ -71,7 +72,7 @@ class Neighbours:
                 _index(self._by_label, slots, 1)
         anchor = matches[0].anchor
         candidates = self._by_label.get(anchor, {}) if anchor else self._everyone
-        return (slots for slots in candidates if self._covered(slots, matches))
+        return (slots for slots in candidates if self.meets(slots, matches))
 
     def repelling(self, namespace: str, labels: Labels) -> Iterator[tuple[Term, Indexes]]:
         """The terms of other pods that are against such a pod, each with the nodes that those pods are on."""
@@ -80,8 +81,8 @@ class Neighbours:
                 if term.match.covers(namespace, labels, self.namespaces):
                     yield term, np.fromiter(nodes, np.int64, len(nodes))
 
-    def _covered(self, slots: Slots, matches: tuple[Match, ...]) -> bool:
-        return all(match.covers(slots.shape.namespace, slots.pod_set.labels, self.namespaces) for match in matches)
+    def meets(self, pods: Slots | Ask, matches: tuple[Match, ...]) -> bool:
+        return all(match.covers(pods.shape.namespace, pods.pod_set.labels, self.namespaces) for match in matches)
 
     def _count_repellers(self, slots: Slots, sign: int) -> None:
         rules = self.rules(slots.shape, slots.pod_set.labels)

@@ -10,13 +10,16 @@ from berth.services.allocation.cluster.tree import Tree
 
 
 def circles(cluster: Cluster, asks: Sequence[Ask]) -> list[list[Ask]]:
-    followers = defaultdict(set)
+    by_terms = defaultdict(set)
     for ask in asks:
         if terms := _terms(cluster, ask):
-            followers[terms].add(ask)
+            by_terms[terms].add(ask)
     found: list[set[Ask]] = []
-    for terms, circle in followers.items():
-        if (friends := {ask for ask in asks if _meets(cluster, ask, terms)}) and len(circle := circle | friends) > 1:
+    for terms, followers in by_terms.items():
+        matches = tuple(term.match for term in terms)
+        leaders = {ask for ask in asks if cluster.neighbours.meets(ask, matches)}
+        circle = followers | leaders
+        if leaders and len(circle) > 1:
             apart = [each for each in found if each.isdisjoint(circle)]
             found = [*apart, circle.union(*(each for each in found if each not in apart))]
     return [[ask for ask in asks if ask in circle] for circle in found]
@@ -38,12 +41,6 @@ def meeting_grounds(cluster: Cluster, circle: Sequence[Ask]) -> list[Tree]:
 
 def _terms(cluster: Cluster, ask: Ask) -> tuple[Term, ...]:
     return cluster.neighbours.rules(ask.shape, ask.pod_set.labels).affinity
-
-
-def _meets(cluster: Cluster, ask: Ask, terms: tuple[Term, ...]) -> bool:
-    return all(
-        term.match.covers(ask.shape.namespace, ask.pod_set.labels, cluster.neighbours.namespaces) for term in terms
-    )
 
 
 def _splits_a_group(circle: set[Ask], asks: Sequence[Ask]) -> bool:

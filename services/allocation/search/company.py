@@ -144,7 +144,7 @@ class Company:
             self.tests.append((f"is at its maxSkew of {constraint.max_skew}, by {key}", spread.allowed()))
 
     def _meets(self, match: Match) -> bool:
-        return match.covers(self._ask.shape.namespace, self._ask.pod_set.labels, self._cluster.neighbours.namespaces)
+        return self._cluster.neighbours.meets(self._ask, (match,))
 
     def _census(self, *matches: Match) -> Counts:
         return self._cluster.neighbours.census(matches, len(self._cluster.nodes))

@@ -109,7 +109,8 @@ class Placer(Sequencer):
         for tree in meeting_grounds(self._cluster, circle):
             roomy = roomy_domains(self._cluster, circle, tree, 0)
             for domain in (tried := both_ends(roomy, MAX_MEETINGS)):
-                confined = [replace(ask, limit=tree.mask(0, domain) * ask.count) for ask in circle]
+                inside = tree.mask(0, domain)
+                confined = [replace(ask, limit=inside * ask.count) for ask in circle]
                 if not isinstance(found := self._sets([*confined, *others]), Obstacle):
                     return found
             if len(tried) < len(roomy):
